@@ -1,0 +1,1 @@
+"""Training and scoring runs, configured by Hydra."""

@@ -1,0 +1,1 @@
+"""The estimator: descriptors, the mixture of experts and the pipeline around them."""

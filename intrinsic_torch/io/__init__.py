@@ -1,0 +1,1 @@
+"""Images, video and model files on disk."""

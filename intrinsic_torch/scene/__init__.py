@@ -1,0 +1,1 @@
+"""A fixed camera's reflectance and changing light."""

@@ -1,0 +1,1 @@
+"""Weighted least-squares reconstruction of an image from filter responses."""
