@@ -1,0 +1,1 @@
+"""Generated images whose shading is known exactly."""
