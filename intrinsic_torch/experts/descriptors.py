@@ -1,0 +1,100 @@
+"""What the experts see at each pixel: the paper's patches, or features from a small network.
+
+A descriptor maps `(B, planes, H, W)` to `(M, size)` descriptors, which choose the experts, and
+`(M, C, regressors)` values, in which the experts are linear. Its M rows are the pixels in square
+cells of side `cell`, cell after cell.
+"""
+
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from intrinsic_torch.experts.architecture import StageLayout
+from intrinsic_torch.experts.patches import extract_patches, patch_size
+
+
+class PatchDescriptor(nn.Module):
+    """The patch around each pixel of a grey image, both to choose experts and to regress on."""
+
+    cell = 1
+    size_multiple = 1
+
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.kind = kind
+        self.size = self.regressors = patch_size(kind, 1)
+
+    def forward(self, pictures: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+        patches = extract_patches(pictures[:, :1], self.kind).movedim(1, -1).flatten(0, 2)
+        return patches, patches[:, None]
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.second(self.first(features).relu_()).add_(features)
+
+
+def _blocks(width: int, count: int) -> nn.Sequential:
+    return nn.Sequential(*(_Residual(width) for _ in range(count)))
+
+
+def _spread(features: Tensor) -> Tensor:
+    """A channels-last pixel shuffle in which whole feature vectors move together."""
+    batch, _, height, width = features.shape
+    cells = features.movedim(1, -1).reshape(batch, height, width, 2, -1).transpose(2, 3)
+    return cells.reshape(batch, 2 * height, 2 * width, -1).movedim(-1, 1)
+
+
+class LearnedDescriptor(nn.Module):
+    """A U-shaped network at half size and below. Only linear filters touch single pixels."""
+
+    cell = 2
+
+    def __init__(self, layout: StageLayout, channels: int, pictures: int, context: int) -> None:
+        super().__init__()
+        widths, blocks = layout.widths, layout.blocks
+        self.size, self.regressors = layout.features, layout.regressors
+        self.size_multiple = 2 ** len(widths)
+        self.channels = channels
+        planes, regressors = 4 * channels * pictures, 4 * channels * layout.regressors
+        self.filters = nn.Conv2d(planes, regressors, 3, bias=False)
+        self.entry = nn.Conv2d(planes + context, widths[0], 3)
+        # A level's blocks are split between the way down and the way up.
+        self.descent = nn.ModuleList(map(_blocks, widths, [count // 2 for count in blocks]))
+        self.ascent = nn.ModuleList(map(_blocks, widths, [count - count // 2 for count in blocks]))
+        self.shrink = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
+        self.grow = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1, bias=False) for fine, coarse in pairwise(widths))
+        self.to_descriptors = nn.Conv2d(widths[0], 4 * layout.features, 1)
+        self.to_regressors = nn.Conv2d(widths[0], regressors, 1, bias=False) if layout.refined_regressors else None
+
+    def forward(self, pictures: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+        planes = F.pixel_unshuffle(pictures, 2)
+        count = planes.shape[1]
+        if context is not None:
+            planes = torch.cat([planes, F.avg_pool2d(context, 2)], 1)
+        planes = F.pad(planes, (1, 1, 1, 1), mode="replicate").contiguous(memory_format=torch.channels_last)
+        features = self._level(self.entry(planes), 0)
+        regressors = F.conv2d(planes[:, :count], self._zero_mean_filters())
+        if self.to_regressors is not None:
+            regressors = regressors.add_(self.to_regressors(features))
+        descriptors = self.to_descriptors(features).movedim(1, -1).reshape(-1, self.size)
+        return descriptors, regressors.movedim(1, -1).reshape(-1, self.channels, self.regressors)
+
+    def _level(self, features: Tensor, level: int) -> Tensor:
+        features = self.descent[level](features)
+        if level < len(self.shrink):
+            coarse = self._level(self.shrink[level](features), level + 1)
+            features = features + _spread(self.grow[level](coarse))
+        return self.ascent[level](features)
+
+    def _zero_mean_filters(self) -> Tensor:
+        """Each filter ignores the level of each plane, so that it responds to structure alone."""
+        kernels = self.filters.weight.unflatten(1, (-1, 4))
+        return (kernels - kernels.mean((2, 3, 4), keepdim=True)).flatten(1, 2)

@@ -1,0 +1,100 @@
+"""The mixture-of-experts estimator, evaluated as attention."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from intrinsic_torch.devices import cache_sized, full_precision
+from intrinsic_torch.errors import InputError
+
+_SAMPLES_AT_ONCE = 16384
+# Attention kernels share out their backward pass by sequence, so one long sequence would run on one core.
+_SEQUENCE_LENGTH = 1024
+
+
+class ExpertBoost(nn.Module):
+    """Linear experts, each trusted near its prototype: the gate is `softmax(-|p - o|² / bandwidth)`.
+
+    `prototypes` is `(1, N, d)` when the K outputs share them and `(K, N, d)` when each has its own.
+    `coefficients` is `(N, K, r + 1)`, the last being a constant. `alpha` is `(N, K)`; the gate's blend
+    of its squares is the weight of an estimate.
+
+    >>> patches = torch.linspace(-1, 1, 200)[:, None]
+    >>> experts = ExpertBoost.fit(patches, patches.abs(), n_experts=8, bandwidth=0.05)
+    >>> values, weights = experts(patches)
+    >>> bool((values - patches.abs()).abs().mean() < 0.05), weights.shape
+    (True, torch.Size([200, 1]))
+    """
+
+    def __init__(self, prototypes: Tensor, coefficients: Tensor, bandwidth: float) -> None:
+        super().__init__()
+        self.prototypes = nn.Parameter(prototypes)
+        self.coefficients = nn.Parameter(coefficients)
+        self.alpha = nn.Parameter(coefficients.new_ones(coefficients.shape[:2]))
+        self.bandwidth = bandwidth
+
+    @classmethod
+    def fit(
+        cls, patches: Tensor, targets: Tensor, n_experts: int = 1000, bandwidth: float = 384.0, **options: Any
+    ) -> "ExpertBoost":
+        """Add experts greedily to predict `(M, K)` targets from `(M, d)` patches. See `boosting.boost`.
+
+        The result is frozen, so that calling it keeps no graph; `requires_grad_()` makes it trainable.
+        """
+        from intrinsic_torch.experts.boosting import boost
+
+        return cls(*boost(patches, targets, n_experts, bandwidth, **options), bandwidth).requires_grad_(False)
+
+    def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """Estimates and their weights, `(M, K)` each, for `(M, d)` patches."""
+        patches = torch.as_tensor(patches)
+        if patches.ndim != 2 or patches.shape[1] != self.prototypes.shape[2]:
+            raise InputError(f"expected patches of shape (M, {self.prototypes.shape[2]}); got {tuple(patches.shape)}")
+        patches = patches.to(self.prototypes.dtype)
+        with full_precision(patches.device):
+            values, weights = self.regress(patches, patches[:, None])
+        return values[0].T, weights.T
+
+    def regress(self, descriptors: Tensor, regressors: Tensor) -> tuple[Tensor, Tensor]:
+        """Choose experts by `(M, d)` descriptors and apply them to each channel's `(M, C, r)` regressors.
+
+        Returns `(C, K, M)` estimates and `(K, M)` weights. In the paper both inputs are the patch.
+        """
+        keys, values = self._keys_and_values()
+        size = cache_sized(_SAMPLES_AT_ONCE, descriptors.device)
+        pieces = [
+            self._regress_piece(*piece, keys, values)
+            for piece in zip(descriptors.split(size), regressors.split(size), strict=True)
+        ]
+        estimates, weights = zip(*pieces, strict=True)
+        return torch.cat(estimates, -1), torch.cat(weights, -1)
+
+    def _keys_and_values(self) -> tuple[Tensor, Tensor]:
+        """`|o|²` cancels in the softmax, which leaves the product of `[o, 1]` and `[2p, -|p|²] / h`."""
+        keys = torch.cat([2 * self.prototypes, -self.prototypes.square().sum(2, keepdim=True)], 2) / self.bandwidth
+        table = torch.cat([self.coefficients, self.alpha.square()[..., None]], 2)
+        values = table.view(len(table), len(keys), -1).transpose(0, 1)
+        # Fused kernels want one head size for queries, keys and values, and a multiple of 8.
+        head = -(-max(keys.shape[2], values.shape[2]) // 8) * 8
+        return F.pad(keys, (0, head - keys.shape[2])), F.pad(values, (0, head - values.shape[2])).contiguous()
+
+    def _regress_piece(
+        self, descriptors: Tensor, regressors: Tensor, keys: Tensor, values: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        count, (groups, _, head) = len(descriptors), keys.shape
+        _, outputs, terms = self.coefficients.shape
+        length = min(max(count, 1), _SEQUENCE_LENGTH)
+        # Padding with ones supplies the query's 1; the keys are zero beyond it.
+        queries = F.pad(descriptors, (0, head - descriptors.shape[1], 0, -count % length), value=1.0)
+        queries = queries.view(-1, 1, length, head).expand(-1, groups, -1, -1)
+        keys, values = (each.expand(len(queries), -1, -1, -1) for each in (keys, values))
+        blended = F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
+
+        # Samples go last, so that the products below run along contiguous memory.
+        blended = blended.transpose(1, 2).reshape(-1, groups * head).T.contiguous().unflatten(0, (groups, head))
+        blended = blended[:, : outputs // groups * (terms + 1)].reshape(outputs, terms + 1, blended.shape[2])
+        slopes, constants, weights = blended[..., :count].split([terms - 1, 1, 1], 1)
+        regressors = regressors.flatten(1).T.contiguous().unflatten(0, (-1, 1, terms - 1))
+        return (slopes * regressors).sum(2) + constants[:, 0], weights[:, 0]

@@ -1,0 +1,117 @@
+"""Image -> descriptor -> experts -> filter responses and weights -> least squares -> component."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from intrinsic_torch.experts.architecture import Architecture, StageLayout
+from intrinsic_torch.experts.descriptors import LearnedDescriptor, PatchDescriptor
+from intrinsic_torch.experts.mixture import ExpertBoost
+from intrinsic_torch.solver.filters import named_bank
+from intrinsic_torch.solver.reconstruction import least_squares
+from intrinsic_torch.solver.strategies import FixedSteps, ToTolerance
+
+# Keeps the system definite where every nearby expert has learned an alpha of zero.
+_LEAST_WEIGHT = 1e-4
+# A fixed-step solve needs positive weights, so constraints outside a mask keep this one.
+_WEIGHT_OUTSIDE_MASK = 1e-3
+
+
+def pad_to_multiple(planes: Tensor, multiple: int) -> Tensor:
+    """Extend `(B, C, H, W)` down and to the right, by reflection where the image is large enough."""
+    height, width = planes.shape[2:]
+    below, right = -height % multiple, -width % multiple
+    if not below and not right:
+        return planes
+    return F.pad(planes, (0, right, 0, below), mode="reflect" if below < height and right < width else "replicate")
+
+
+class Stage(nn.Module):
+    """One estimate of the component. A new stage has random experts; boosting or training replaces them."""
+
+    def __init__(self, layout: StageLayout, channels: int, pictures: int, context: int) -> None:
+        super().__init__()
+        self.layout = layout
+        self.bank = named_bank(layout.filters)
+        self.descriptor = (
+            LearnedDescriptor(layout, channels, pictures, context)
+            if layout.descriptor == "learned"
+            else PatchDescriptor(layout.descriptor)
+        )
+        groups = 1 if layout.shared_prototypes else len(self.bank)
+        prototypes = torch.empty(groups, layout.n_experts, self.descriptor.size)
+        coefficients = torch.empty(layout.n_experts, len(self.bank), self.descriptor.regressors + 1)
+        self.experts = ExpertBoost(prototypes, coefficients, layout.bandwidth)
+        if not prototypes.is_meta:
+            self._randomise_experts()
+        self.solver = FixedSteps(layout.solver_steps, layout.preconditioner) if layout.solver_steps else ToTolerance()
+
+    @torch.no_grad()
+    def _randomise_experts(self) -> None:
+        prototypes = self.experts.prototypes.normal_()
+        # Equal norms, so that no expert starts out of reach.
+        prototypes.copy_(F.normalize(prototypes, dim=2) * self.layout.bandwidth**0.5)
+        self.experts.coefficients.normal_(std=0.2)[..., -1] = 0
+
+    def constraints(self, pictures: Tensor, context: Tensor | None = None) -> tuple[list[Tensor], list[Tensor]]:
+        """Each filter's estimated `(B, C, h, w)` response, and its `(B, 1, h, w)` weight."""
+        batch, _, height, width = pictures.shape
+        cell, multiple = self.descriptor.cell, self.descriptor.size_multiple
+        pictures = pad_to_multiple(pictures, multiple)
+        context = None if context is None else pad_to_multiple(context, multiple)
+        rows, columns = pictures.shape[2] // cell, pictures.shape[3] // cell
+
+        def as_planes(values: Tensor) -> list[Tensor]:
+            cells = values.view(-1, len(self.bank), batch, rows, columns, cell, cell).permute(1, 2, 0, 3, 5, 4, 6)
+            planes = cells.reshape(len(self.bank), batch, -1, rows * cell, columns * cell).to(pictures.dtype)
+            return self.bank.centres(planes[..., :height, :width].unbind())
+
+        responses, weights = self.experts.regress(*self.descriptor(pictures, context))
+        weights = weights + _LEAST_WEIGHT if self.layout.weighted else torch.ones_like(weights)
+        return as_planes(responses), as_planes(weights)
+
+    def solve(self, responses: list[Tensor], weights: list[Tensor], mask: Tensor | None = None) -> Tensor:
+        if mask is not None:
+            outside = _WEIGHT_OUTSIDE_MASK if self.layout.solver_steps else 0.0
+            inside = self.bank.inside(mask)
+            weights = [torch.where(kept, weight, outside) for kept, weight in zip(inside, weights, strict=True)]
+            responses = [kept * response for kept, response in zip(inside, responses, strict=True)]
+        return least_squares(self.bank, responses, weights, self.solver)
+
+    def forward(self, pictures: Tensor, context: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+        reduction, (height, width) = self.layout.reduction, pictures.shape[2:]
+        if reduction == 1:
+            return self.solve(*self.constraints(pictures, context), mask)
+
+        def shrink(planes: Tensor) -> Tensor:
+            return F.avg_pool2d(pad_to_multiple(planes, reduction), reduction)
+
+        constraints = self.constraints(shrink(pictures), None if context is None else shrink(context))
+        coarse = self.solve(*constraints, None if mask is None else shrink(mask.float()) > 0)
+        return F.interpolate(coarse, scale_factor=reduction, mode="bilinear")[..., :height, :width]
+
+
+class Pipeline(nn.Module):
+    """A chain of stages. Each later one sees the image and the estimate so far, and adds a correction.
+
+    The component is the noise in an image on a 0 to 1 scale, or the shading in a log image.
+    """
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.stages = nn.ModuleList(
+            Stage(layout, architecture.channels, 2 if index else 1, architecture.context)
+            for index, layout in enumerate(architecture.stages)
+        )
+
+    def estimates(self, image: Tensor, context: Tensor | None = None, mask: Tensor | None = None) -> list[Tensor]:
+        """The component after each stage."""
+        estimates = [self.stages[0](image, context, mask)]
+        for stage in list(self.stages)[1:]:
+            estimates.append(estimates[-1] + stage(torch.cat([image, estimates[-1]], 1), context, mask))
+        return estimates
+
+    def forward(self, image: Tensor, context: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+        """The component of a `(B, C, H, W)` image, given `(B, context, H, W)` planes and a `(B, 1, H, W)` mask."""
+        return self.estimates(image, context, mask)[-1]
