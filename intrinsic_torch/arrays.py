@@ -98,7 +98,7 @@ def unpack(image: Any) -> Unpacked:
 
 
 def unpack_mask(mask: Any, like: Unpacked | Tensor) -> Tensor:
-    """A mask as (B, 1, H, W) booleans beside the image `like`: true wherever it is neither black nor clear."""
+    """A mask as (B, 1, H, W) booleans beside the image `like`: true where it is neither black nor clear."""
     pixels = like.pixels if isinstance(like, Unpacked) else like
     if isinstance(mask, Tensor):
         mask = mask.float()

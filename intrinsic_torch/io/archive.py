@@ -12,11 +12,14 @@ from torch import Tensor
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import write_bytes
+from intrinsic_torch.io.names import utf8_name
 
 FORMAT_VERSION = 1
 
 
-def write_archive(path: str | Path, kind: str, header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+def write_archive(
+    path: str | Path, kind: str, header: Mapping[str, Any], tensors: Mapping[str, Tensor]
+) -> None:
     """Save `tensors` and a JSON-serialisable `header`, whole or not at all."""
     # Copies, because safetensors refuses tensors that share memory.
     stored = {
@@ -41,11 +44,11 @@ def read_archive(path: str | Path, kind: str) -> tuple[dict[str, Any], dict[str,
     against them before it allocates anything.
     """
     try:
-        with Path(path).open("rb"), safetensors.safe_open(path, "pt") as archive:
+        with Path(path).open("rb"), utf8_name(path) as name, safetensors.safe_open(name, "pt") as archive:
             metadata = archive.metadata() or {}
             _check_kind_and_version(metadata, kind, path)
             header = json.loads(metadata.get("header", ""), parse_constant=_refuse_constant)
-            tensors = {name: archive.get_tensor(name).clone() for name in archive.keys()}  # noqa: SIM118
+            tensors = {key: archive.get_tensor(key).clone() for key in archive.keys()}  # noqa: SIM118
     except InputError:
         raise
     except OSError as error:

@@ -1,44 +1,74 @@
-"""The image formats, and what each can hold."""
+"""The image formats, what each can hold, and the size limit."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from intrinsic_torch.errors import InputError
+
+MAX_PIXELS = 300_000_000
 
 
 @dataclass(frozen=True)
 class Format:
     name: str
     suffixes: tuple[str, ...]
-    dtypes: tuple[str, ...]
-    """The pixel types that it stores, narrowest first."""
-    largest_side: int
+    signature: bytes
+    """A pattern for a file's first bytes. Names mislead: phones give HEIC files the suffix .jpg."""
+    dtypes: tuple[str, ...] = ()
+    """The pixel types that can be written, narrowest first."""
+    largest_side: int = 1_000_000
     alpha: bool = True
-    pages: bool = False
-    metadata: bool = True
 
 
-INTEGERS = ("uint8", "int8", "uint16", "int16", "uint32", "int32")
+TIFF_DTYPES = ("uint8", "int8", "uint16", "int16", "float16", "uint32", "int32", "float32", "float64")
 
-PNG = Format("PNG", (".png",), ("uint8", "uint16"), 1_000_000)
-JPEG = Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), ("uint8",), 65_500, alpha=False)
-TIFF = Format("TIFF", (".tif", ".tiff"), (*INTEGERS, "float16", "float32", "float64"), 2**20, pages=True)
-BMP = Format("BMP", (".bmp",), ("uint8",), 65_535, metadata=False)
-WEBP = Format("WebP", (".webp",), ("uint8",), 16_383)
-EXR = Format("EXR", (".exr",), ("float16", "float32"), 2**20)
+PNG = Format("PNG", (".png",), rb"\x89PNG", ("uint8", "uint16"))
+JPEG = Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8", ("uint8",), 65_500, alpha=False)
+TIFF = Format("TIFF", (".tif", ".tiff"), rb"II[*+]\x00|MM\x00[*+]", TIFF_DTYPES)
+BMP = Format("BMP", (".bmp",), rb"BM", ("uint8",))
+WEBP = Format("WebP", (".webp",), rb"RIFF....WEBP", ("uint8",), 16_383)
+EXR = Format("EXR", (".exr",), rb"v/1\x01", ("float16", "float32"))
+AVIF = Format("AVIF", (".avif",), rb"....ftyp(....)*?avi[fs]")
+HEIC = Format("HEIC", (".heic", ".heif", ".hif"), rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)")
+PNM = Format("PNM", (".pgm", ".ppm"), rb"P[1-6]\s")
 
-WRITABLE = {suffix: format for format in (PNG, JPEG, TIFF, BMP, WEBP, EXR) for suffix in format.suffixes}
-READ_ONLY = (".heic", ".heif", ".hif", ".avif", ".pgm", ".ppm")
+FORMATS = (PNG, JPEG, TIFF, BMP, WEBP, EXR, AVIF, HEIC, PNM)
+TAGGED = (TIFF, EXR)  # They hold floats, pages and premultiplied alpha.
+BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
 
 
 def is_image_name(path: str | Path) -> bool:
-    suffix = Path(path).suffix.lower()
-    return suffix in WRITABLE or suffix in READ_ONLY
+    return Path(path).suffix.lower() in BY_SUFFIX
+
+
+def is_writable_name(path: str | Path) -> bool:
+    return is_image_name(path) and bool(BY_SUFFIX[Path(path).suffix.lower()].dtypes)
 
 
 def output_format(path: str | Path) -> Format:
     """The format that the suffix of `path` asks for."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in WRITABLE:
+    if not is_writable_name(path):
         raise InputError(f"{path}: cannot write this format; use .png, .jpg, .tif, .bmp, .webp or .exr")
-    return WRITABLE[suffix]
+    return BY_SUFFIX[Path(path).suffix.lower()]
+
+
+def input_format(path: Path) -> Format:
+    """The format of an existing file, by its first bytes."""
+    if path.exists() and not path.is_file():
+        raise InputError("not an ordinary file")
+    with path.open("rb") as file:
+        start = file.read(40)
+    for format in FORMATS:
+        if re.match(format.signature, start, re.DOTALL):
+            return format
+    if not start:
+        raise InputError("the file is empty")
+    raise InputError(f"not an image in a known format ({', '.join(format.name for format in FORMATS)})")
+
+
+def check_pixel_count(pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise InputError(
+            f"too large: {pixels / 1e6:,.0f} megapixels, and the limit is {MAX_PIXELS // 10**6} megapixels"
+        )

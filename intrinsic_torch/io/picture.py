@@ -1,0 +1,62 @@
+"""An image's pixels together with everything else that its file said."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Metadata:
+    icc: bytes = b""
+    gamma: float | None = None
+    """The decoding exponent of a file that gives one in place of a profile: 1 for EXR. None means sRGB."""
+    exif: bytes = b""
+    """The block as the camera wrote it, from its byte-order mark on."""
+    xmp: bytes = b""
+    dpi: tuple[float, float] | None = None
+    comment: bytes = b""
+    premultiplied: bool = False
+    png_chunks: tuple[tuple[bytes, bytes], ...] = ()
+    """Text and colour chunks, as (type, content)."""
+    exr_attributes: dict[str, tuple[str, Any]] = field(default_factory=dict)
+    """As name: (OpenImageIO type, value)."""
+    exr_layout: dict[str, Any] = field(default_factory=dict)
+    """Channel names, and the data window's place in the display window."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: np.ndarray
+    """(H, W) or (H, W, C), upright, in the file's own type. With two or four channels, the last is alpha."""
+    metadata: Metadata = field(default_factory=Metadata)
+
+    @property
+    def colour(self) -> np.ndarray:
+        """(H, W, 1) or (H, W, 3)."""
+        pixels = np.atleast_3d(self.pixels)
+        return pixels[..., :-1] if self.alpha is not None else pixels
+
+    @property
+    def alpha(self) -> np.ndarray | None:
+        """(H, W, 1), if there is an alpha channel."""
+        return self.pixels[..., -1:] if self.pixels.shape[2:] in ((2,), (4,)) else None
+
+    def with_pixels(self, pixels: np.ndarray) -> Self:
+        return replace(self, pixels=pixels)
+
+
+def white_level(dtype: np.dtype) -> float:
+    return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
+
+
+def convert_depth(pixels: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The same shades in another pixel type. Integers are rounded and clipped."""
+    if pixels.dtype == dtype:
+        return pixels
+    values = pixels.astype(np.result_type(pixels.dtype, dtype, np.float32))
+    values *= white_level(dtype)
+    values /= white_level(pixels.dtype)
+    if dtype.kind != "f":
+        np.clip(np.rint(values, out=values), np.iinfo(dtype).min, np.iinfo(dtype).max, out=values)
+    return values.astype(dtype, copy=False)

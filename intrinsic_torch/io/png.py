@@ -1,0 +1,104 @@
+"""PNG's chunks. Pillow cannot write 16-bit colour, and OpenImageIO rewrites EXIF and misses a full disk."""
+
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.io.exif import PREFIX
+from intrinsic_torch.io.picture import Metadata, Picture
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
+TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
+COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+XMP_KEY = b"XML:com.adobe.xmp" + bytes(5)
+INCH = 0.0254
+LARGEST_PROFILE = 2**24
+FILTER_UP = 2
+
+
+def read_png_metadata(path: Path) -> Metadata:
+    """The metadata of a PNG file, whether it comes before the pixels or after them."""
+    chunks = list(_read_chunks(path))
+    found = dict(chunks)
+    if b"acTL" in found and found[b"acTL"][:4] != b"\0\0\0\1":
+        raise InputError("an animation, not a still image")
+    profile = found.get(b"iCCP", b"").partition(b"\0\0")[2]
+    x_density, y_density, metric = struct.unpack(">IIB", found.get(b"pHYs", bytes(9)))
+    encoding = int.from_bytes(found.get(b"gAMA", b"")) / 100_000
+    # Most programs label sRGB as gamma 1 / 2.2.
+    is_srgb = b"sRGB" in found or encoding == 0 or abs(encoding - 1 / 2.2) < 0.005
+    return Metadata(
+        icc=zlib.decompressobj().decompress(profile, LARGEST_PROFILE),
+        gamma=None if is_srgb else 1 / encoding,
+        exif=found.get(b"eXIf", b"").removeprefix(PREFIX),
+        xmp=next(
+            (content.removeprefix(XMP_KEY) for _, content in chunks if content.startswith(XMP_KEY)), b""
+        ),
+        dpi=(x_density * INCH, y_density * INCH) if metric else None,
+        png_chunks=tuple(
+            (kind, content)
+            for kind, content in chunks
+            if kind in COLOUR_CHUNKS + TEXT_CHUNKS and not content.startswith(XMP_KEY)
+        ),
+    )
+
+
+def encode_png(picture: Picture) -> bytes:
+    pixels, metadata = np.atleast_3d(picture.pixels), picture.metadata
+    height, width, channels = pixels.shape
+    header = struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, COLOUR_TYPES[channels])
+    chunks = [(b"IHDR", header), *metadata.png_chunks]
+    if metadata.icc:
+        chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata.icc)))
+    if metadata.exif:
+        chunks.append((b"eXIf", metadata.exif))
+    if metadata.xmp:
+        chunks.append((b"iTXt", XMP_KEY + metadata.xmp))
+    if metadata.dpi:
+        chunks.append((b"pHYs", struct.pack(">IIB", *(round(dots / INCH) for dots in metadata.dpi), 1)))
+    compressed = _compress(pixels)
+    chunks += ((b"IDAT", compressed[start : start + 2**20]) for start in range(0, len(compressed), 2**20))
+    chunks.append((b"IEND", b""))
+    return SIGNATURE + b"".join(_frame(kind, content) for kind, content in chunks)
+
+
+def _compress(pixels: np.ndarray) -> bytes:
+    """One fixed filter and libdeflate's quickest level: on photos, trying harder saves little."""
+    rows = (
+        np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).reshape(len(pixels), -1).view(np.uint8)
+    )
+    filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0] = FILTER_UP
+    filtered[0, 1:] = rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    return bytes(imagecodecs.deflate_encode(filtered.data, level=1))
+
+
+def _frame(kind: bytes, content: bytes) -> bytes:
+    return len(content).to_bytes(4) + kind + content + zlib.crc32(content, zlib.crc32(kind)).to_bytes(4)
+
+
+def _read_chunks(path: Path) -> Iterator[tuple[bytes, bytes]]:
+    """Every chunk but the pixels."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(len(SIGNATURE))
+        while file.tell() + 8 <= size:
+            length, kind = struct.unpack(">I4s", file.read(8))
+            if kind == b"IEND":
+                return
+            if file.tell() + length > size:
+                break
+            if kind == b"IDAT":
+                file.seek(length, os.SEEK_CUR)
+            else:
+                yield kind, file.read(length)
+            file.seek(4, os.SEEK_CUR)
+    raise InputError("damaged PNG file: it is truncated")
