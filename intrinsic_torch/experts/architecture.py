@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.experts.noise_gauge import profile_size
 from intrinsic_torch.solver.filters import BANKS
 from intrinsic_torch.solver.strategies import PRECONDITIONERS
 
@@ -65,6 +66,10 @@ class Architecture:
     # Planes given beside the image, such as the noise level. Only learned descriptors see them.
     context: int = 0
     stages: list[StageLayout] = field(default_factory=lambda: [StageLayout()])
+    # A denoiser either has a noise gauge this wide, whose profile is its context,
+    gauge_width: int = 0
+    # or is made for white noise of this one standard deviation, on the 0 to 1 scale.
+    sigma: float = 0.0
 
     def __post_init__(self) -> None:
         _require_choice("task", self.task, TASKS)
@@ -72,6 +77,13 @@ class Architecture:
         _require_choice("channels", self.channels, (1, 3))
         _require_count("context", self.context, 0, 16)
         _require_count("the number of stages", len(self.stages), 1, 8)
+        _require_count("gauge_width", self.gauge_width, 0, 256)
+        if self.gauge_width and (self.gauge_width < 2 or self.context != profile_size(self.channels)):
+            raise InputError(
+                f"a noise gauge needs a width of 2 or more and context={profile_size(self.channels)}"
+            )
+        if type(self.sigma) not in (int, float) or not 0 <= self.sigma <= 1:
+            raise InputError(f"a model's sigma must lie between 0 and 1; got {self.sigma!r:.40}")
         if self.channels != 1 and any(stage.descriptor != "learned" for stage in self.stages):
             raise InputError("patch descriptors work in grey: set channels to 1")
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.descriptors import LearnedDescriptor, PatchDescriptor
 from intrinsic_torch.experts.mixture import ExpertBoost
+from intrinsic_torch.experts.noise_gauge import NoiseGauge
 from intrinsic_torch.solver.filters import named_bank
 from intrinsic_torch.solver.reconstruction import least_squares
 from intrinsic_torch.solver.strategies import FixedSteps, ToTolerance
@@ -23,7 +24,9 @@ def pad_to_multiple(planes: Tensor, multiple: int) -> Tensor:
     below, right = -height % multiple, -width % multiple
     if not below and not right:
         return planes
-    return F.pad(planes, (0, right, 0, below), mode="reflect" if below < height and right < width else "replicate")
+    return F.pad(
+        planes, (0, right, 0, below), mode="reflect" if below < height and right < width else "replicate"
+    )
 
 
 class Stage(nn.Module):
@@ -44,7 +47,9 @@ class Stage(nn.Module):
         self.experts = ExpertBoost(prototypes, coefficients, layout.bandwidth)
         if not prototypes.is_meta:
             self._randomise_experts()
-        self.solver = FixedSteps(layout.solver_steps, layout.preconditioner) if layout.solver_steps else ToTolerance()
+        self.solver = (
+            FixedSteps(layout.solver_steps, layout.preconditioner) if layout.solver_steps else ToTolerance()
+        )
 
     @torch.no_grad()
     def _randomise_experts(self) -> None:
@@ -53,7 +58,9 @@ class Stage(nn.Module):
         prototypes.copy_(F.normalize(prototypes, dim=2) * self.layout.bandwidth**0.5)
         self.experts.coefficients.normal_(std=0.2)[..., -1] = 0
 
-    def constraints(self, pictures: Tensor, context: Tensor | None = None) -> tuple[list[Tensor], list[Tensor]]:
+    def constraints(
+        self, pictures: Tensor, context: Tensor | None = None
+    ) -> tuple[list[Tensor], list[Tensor]]:
         """Each filter's estimated `(B, C, h, w)` response, and its `(B, 1, h, w)` weight."""
         batch, _, height, width = pictures.shape
         cell, multiple = self.descriptor.cell, self.descriptor.size_multiple
@@ -62,7 +69,9 @@ class Stage(nn.Module):
         rows, columns = pictures.shape[2] // cell, pictures.shape[3] // cell
 
         def as_planes(values: Tensor) -> list[Tensor]:
-            cells = values.view(-1, len(self.bank), batch, rows, columns, cell, cell).permute(1, 2, 0, 3, 5, 4, 6)
+            cells = values.view(-1, len(self.bank), batch, rows, columns, cell, cell).permute(
+                1, 2, 0, 3, 5, 4, 6
+            )
             planes = cells.reshape(len(self.bank), batch, -1, rows * cell, columns * cell).to(pictures.dtype)
             return self.bank.centres(planes[..., :height, :width].unbind())
 
@@ -74,7 +83,9 @@ class Stage(nn.Module):
         if mask is not None:
             outside = _WEIGHT_OUTSIDE_MASK if self.layout.solver_steps else 0.0
             inside = self.bank.inside(mask)
-            weights = [torch.where(kept, weight, outside) for kept, weight in zip(inside, weights, strict=True)]
+            weights = [
+                torch.where(kept, weight, outside) for kept, weight in zip(inside, weights, strict=True)
+            ]
             responses = [kept * response for kept, response in zip(inside, responses, strict=True)]
         return least_squares(self.bank, responses, weights, self.solver)
 
@@ -104,8 +115,13 @@ class Pipeline(nn.Module):
             Stage(layout, architecture.channels, 2 if index else 1, architecture.context)
             for index, layout in enumerate(architecture.stages)
         )
+        self.gauge = (
+            NoiseGauge(architecture.channels, architecture.gauge_width) if architecture.gauge_width else None
+        )
 
-    def estimates(self, image: Tensor, context: Tensor | None = None, mask: Tensor | None = None) -> list[Tensor]:
+    def estimates(
+        self, image: Tensor, context: Tensor | None = None, mask: Tensor | None = None
+    ) -> list[Tensor]:
         """The component after each stage."""
         estimates = [self.stages[0](image, context, mask)]
         for stage in list(self.stages)[1:]:

@@ -1,0 +1,120 @@
+"""Examples, batches of them, and random crops drawn on the training device."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from intrinsic_torch.errors import InputError
+
+
+@dataclass
+class Pair:
+    """One example: `(C, H, W)` floats on the 0 to 1 scale, and a `(1, H, W)` boolean mask if it has one."""
+
+    name: str
+    observed: Tensor
+    target: Tensor
+    mask: Tensor | None = None
+
+
+@dataclass
+class Batch:
+    """`(B, C, H, W)` images and their truth, with `(B, 1, H, W)` masks and `(B, ...)` side information."""
+
+    observed: Tensor
+    target: Tensor
+    mask: Tensor | None = None
+    context: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.observed)
+
+    def __getitem__(self, index: slice | Tensor) -> "Batch":
+        return self.map(lambda tensor: tensor[index])
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) is not None}
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch(**{name: change(tensor) for name, tensor in self.tensors().items()})
+
+    def to(self, device: torch.device) -> "Batch":
+        return self.map(lambda tensor: tensor.to(device))
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    return Batch(
+        **{name: torch.cat([each.tensors()[name] for each in batches]) for name in batches[0].tensors()}
+    )
+
+
+class Crops:
+    """Square crops of examples of any sizes, in all eight orientations, without leaving the device.
+
+    Examples are drawn in proportion to their area. One smaller than the crop is mirrored to fill it.
+    """
+
+    def __init__(self, pairs: Sequence[Pair], device: torch.device) -> None:
+        if not pairs:
+            raise InputError("there are no images to train on")
+
+        def laid_end_to_end(images: list[Tensor]) -> Tensor:
+            return torch.cat([image.flatten(1) for image in images], 1).to(device)
+
+        self.observed = laid_end_to_end([pair.observed for pair in pairs])
+        clean_only = all(pair.target is pair.observed for pair in pairs)
+        self.target = self.observed if clean_only else laid_end_to_end([pair.target for pair in pairs])
+        self.mask = laid_end_to_end(
+            [
+                torch.ones_like(pair.observed[:1], dtype=torch.bool) if pair.mask is None else pair.mask
+                for pair in pairs
+            ]
+        )
+        self.sizes = torch.tensor([pair.observed.shape[1:] for pair in pairs], device=device)
+        self.ends = self.sizes.prod(1).cumsum(0)
+
+    def sample(self, count: int, size: int, generator: torch.Generator) -> Batch:
+        draws = torch.rand(count, 6, generator=generator, device=self.ends.device)
+        chosen = torch.searchsorted(self.ends, (draws[:, 0] * self.ends[-1]).long()).clamp_max(
+            len(self.ends) - 1
+        )
+        sizes = self.sizes[chosen, :, None]
+        steps = torch.arange(size, device=self.ends.device)
+        corners = (draws[:, 1:3, None] * (sizes - size + 1).clamp_min(1)).long()
+        places = (corners + torch.where(draws[:, 3:5, None] < 0.5, steps, size - 1 - steps)) % (2 * sizes)
+        rows, columns = torch.minimum(places, 2 * sizes - 1 - places).unbind(1)
+        starts = self.ends[chosen, None] - sizes.prod(1)
+        pixels = (starts + rows * sizes[:, 1])[:, :, None] + columns[:, None]
+        pixels = torch.where(draws[:, 5, None, None] < 0.5, pixels, pixels.mT)
+        return Batch(self.observed, self.target, self.mask).map(
+            lambda flat: flat[:, pixels].movedim(0, 1).contiguous()
+        )
+
+
+def seeded_batches(
+    make: Callable[[int, torch.Generator], Batch],
+    batch_size: int,
+    seed: int,
+    device: torch.device,
+    bulk: int = 1,
+) -> Callable[[int], Batch]:
+    """The batch for any step, from the seed and the step alone, so that a resumed run sees the same data.
+
+    `make(count, generator)` is asked for `bulk` steps' worth at a time, which are shuffled and shared out.
+    """
+    latest: dict[int, Batch] = {}
+
+    def batch_for(step: int) -> Batch:
+        round_number, place = divmod(step, bulk)
+        if round_number not in latest:
+            latest.clear()
+            generator = torch.Generator(device)
+            generator.manual_seed(int(np.random.SeedSequence([seed, round_number]).generate_state(1)[0]))
+            made = make(batch_size * bulk, generator)
+            latest[round_number] = made[torch.randperm(len(made), generator=generator, device=device)]
+        return latest[round_number][place * batch_size : (place + 1) * batch_size]
+
+    return batch_for

@@ -1,0 +1,86 @@
+"""Saving and loading pipelines, and finding the shipped ones by name."""
+
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+
+from intrinsic_torch.devices import resolve_device
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.experts.architecture import Architecture
+from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.io.archive import read_archive, write_archive
+
+ModelSource = str | Path | Pipeline
+
+_SHIPPED = Path(__file__).parent / "weights"
+
+
+def shipped_models() -> list[str]:
+    return sorted(path.stem for path in _SHIPPED.glob("*.safetensors"))
+
+
+def save_model(model: Pipeline, path: str | Path, half: bool = False) -> None:
+    """Write the weights with their architecture. `half` stores convolution kernels in 16 bits."""
+    tensors = {
+        name: tensor.half() if half and tensor.ndim == 4 else tensor
+        for name, tensor in model.state_dict().items()
+    }
+    write_archive(path, "model", {"architecture": asdict(model.architecture)}, tensors)
+
+
+def load_model(
+    source: str | Path, task: str | None = None, device: str | torch.device | None = None
+) -> Pipeline:
+    """A frozen copy of a shipped model, by name, or of a model file. `requires_grad_()` makes it trainable."""
+    is_shipped = isinstance(source, str) and source in shipped_models()
+    path = _SHIPPED / f"{source}.safetensors" if is_shipped else Path(source)
+    if not path.exists():
+        raise InputError(
+            f"{source}: no such model file; the shipped models are {', '.join(shipped_models())}"
+        )
+    header, tensors = read_archive(path, "model")
+    try:
+        architecture = Architecture.from_dict(header.get("architecture"))
+    except InputError as error:
+        raise InputError(f"{source}: damaged model file: {error}") from None
+    _check_task(architecture, task, source)
+    # Built without memory, so that a header cannot claim more than the file holds.
+    with torch.inference_mode(False):
+        with torch.device("meta"):
+            model = Pipeline(architecture)
+        expected = {name: tensor.shape for name, tensor in model.state_dict().items()}
+        if expected != {name: each.is_floating_point() and each.shape for name, each in tensors.items()}:
+            raise InputError(f"{source}: damaged model file: its weights do not fit its architecture")
+        # Copied here so that a model first loaded under inference_mode can still pass gradients.
+        model.load_state_dict(
+            {name: each.to(torch.float32, copy=True) for name, each in tensors.items()}, assign=True
+        )
+        return channels_last(model.requires_grad_(False).eval().to(resolve_device(device or "cpu")))
+
+
+def channels_last(model: Pipeline) -> Pipeline:
+    """Lay kernels out as the descriptor's features are, which spares a copy in each convolution."""
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def model_for(source: ModelSource, task: str, device: torch.device) -> Pipeline:
+    """The model that a public call should run. Files are read once and shared, so do not change the result."""
+    if isinstance(source, Pipeline):
+        _check_task(source.architecture, task, "the model")
+        if (found := next(source.parameters()).device) != torch.empty(0, device=device).device:
+            raise InputError(f"the model is on {found} but the image is on {device}")
+        return source
+    status = Path(source).stat() if Path(source).is_file() else None
+    return _cached_model(source, task, device, status and (status.st_ino, status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=8)
+def _cached_model(source: str | Path, task: str, device: torch.device, file_version: object) -> Pipeline:
+    return load_model(source, task, device)
+
+
+def _check_task(architecture: Architecture, task: str | None, name: object) -> None:
+    if task is not None and architecture.task != task:
+        raise InputError(f"{name}: a {architecture.task} model, where a {task} model is needed")
