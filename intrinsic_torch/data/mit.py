@@ -1,0 +1,61 @@
+"""The MIT intrinsic images (Grosse, Johnson, Adelson and Freeman, 2009), in linear light."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import Tensor
+
+from intrinsic_torch.data.batches import Pair
+from intrinsic_torch.data.downloads import PublicSet
+from intrinsic_torch.data.splits import choose, read_pixels
+from intrinsic_torch.errors import InputError
+
+MIT = PublicSet.on_github(
+    "mit", "bhushan23/SIRFS", "bed9e590a18db1a56f057ee49cf05edeaa80ff9e", "data/MIT-Berkeley-Laboratory"
+)
+FOLDS = {
+    1: ("box", "cup1", "cup2", "dinosaur", "panther", "squirrel", "sun", "teabag2"),
+    2: ("deer", "frog1", "frog2", "paper1", "paper2", "raccoon", "teabag1", "turtle"),
+}
+VALIDATION = ("apple", "pear", "phone", "potato")
+_LIGHTS = tuple(f"light{number:02}" for number in range(1, 11))
+
+
+@dataclass(kw_only=True)
+class MeasuredPair(Pair):
+    """A pair whose albedo was measured too, and so differs a little from `observed / target`."""
+
+    albedo: Tensor
+
+
+def mit(split: str, root: str | Path | None = None, *, fold: int = 1, all_lights: bool = False) -> list[Pair]:
+    """Colour photos with grey shading and a mask. `fold` is trained on and the other fold is the test set.
+
+    `all_lights` adds each training object under ten more lights, named like `box/light01`.
+    """
+    if fold not in FOLDS:
+        raise InputError(f"the MIT fold must be 1 or 2, not {fold}")
+    objects = choose(split, train=FOLDS[fold], validation=VALIDATION, test=FOLDS[3 - fold])
+    return mit_objects(objects, root, all_lights=all_lights and split == "train")
+
+
+def mit_objects(
+    objects: tuple[str, ...], root: str | Path | None = None, *, all_lights: bool = False
+) -> list[Pair]:
+    lights = _LIGHTS if all_lights else ()
+    stems = ("diffuse", "shading", "reflectance", "mask", *lights)
+    folder = MIT.folder_with([f"{name}/{stem}.png" for name in objects for stem in stems], root)
+    pairs: list[Pair] = []
+    for name in objects:
+        diffuse, shading, albedo, mask, *relit = (
+            read_pixels(folder / name / f"{stem}.png") for stem in stems
+        )
+        mask, grey_albedo = mask[:1] > 0, albedo.mean(0, keepdim=True)
+        pairs.append(MeasuredPair(name, diffuse, shading.mean(0, keepdim=True), mask, albedo=albedo))
+        for light, photo in zip(lights, relit, strict=True):
+            # These shots have no shading file: dividing by the albedo gives one.
+            shading = photo.mean(0, keepdim=True) / grey_albedo.clamp_min(1e-4) * mask
+            pairs.append(
+                MeasuredPair(f"{name}/{light}", photo, shading, mask & (grey_albedo > 0), albedo=albedo)
+            )
+    return pairs
