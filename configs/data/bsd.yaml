@@ -1,0 +1,2 @@
+# The Berkeley photos, scored on BSD68 (CBSD68 in colour).
+name: bsd

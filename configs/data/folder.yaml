@@ -1,0 +1,2 @@
+# Your own images, pairs or frames.
+name: folder

@@ -1,0 +1,2 @@
+# Generated crumpled paper with scribbles, and simple shapes.
+name: paper

@@ -1,0 +1,2 @@
+# The photos inside scikit-image's wheel.
+name: photos

@@ -1,0 +1,2 @@
+# Real camera noise. Trains on Canon and scores Nikon and Sony.
+name: polyu

@@ -1,0 +1,2 @@
+# Trains on the Berkeley photos and scores Set12.
+name: set12

@@ -1,0 +1,66 @@
+"""Curves, histograms and pictures: in TensorBoard, and the pictures also as files."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from intrinsic_torch.io.atomic import atomic_write
+
+
+class Dashboard:
+    """Writes into a run's folder. With `enabled` off, as on all workers but the first, it does nothing."""
+
+    def __init__(self, folder: Path, enabled: bool = True) -> None:
+        self.folder, self.enabled = folder, enabled
+
+    @cached_property
+    def _writer(self) -> Any:
+        from torch.utils.tensorboard import SummaryWriter
+
+        return SummaryWriter(str(self.folder), flush_secs=10)
+
+    def scalars(self, values: Mapping[str, float], step: int = 0) -> None:
+        if self.enabled:
+            for name, value in values.items():
+                self._writer.add_scalar(name, value, step)
+
+    def histogram(self, name: str, values: Tensor, step: int = 0) -> None:
+        if self.enabled:
+            self._writer.add_histogram(name, values.detach().cpu(), step)
+
+    def figure(self, name: str, figure: Any, step: int = 0) -> None:
+        """Show a `matplotlib.figure.Figure`, and save it as `figures/<name>.png`."""
+        if self.enabled:
+            with atomic_write(self.folder / "figures" / f"{name}.png") as temporary:
+                figure.savefig(temporary)
+            self._writer.add_figure(name, figure, step)
+
+    def pictures(self, name: str, columns: Mapping[str, Sequence[Tensor]], step: int = 0) -> None:
+        """A figure with one titled column for each entry. Images are `(C, H, W)`, ready to look at in 0..1."""
+        if not self.enabled:
+            return
+        from matplotlib.figure import Figure
+
+        rows = max(len(images) for images in columns.values())
+        figure = Figure(figsize=(2.6 * len(columns), 2.6 * rows + 0.3), layout="constrained")
+        grid = figure.subplots(rows, len(columns), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
+        for column, (title, images) in enumerate(columns.items()):
+            grid[0, column].set_title(title, parse_math=False)
+            for row, image in enumerate(images):
+                grid[row, column].imshow(_thumbnail(image).expand(3, -1, -1).permute(1, 2, 0).numpy())
+        self.figure(name, figure, step)
+
+    def close(self) -> None:
+        if "_writer" in self.__dict__:
+            self._writer.close()
+
+
+def _thumbnail(image: Tensor, longest: int = 512) -> Tensor:
+    image = image.detach().to("cpu", torch.float32)
+    factor = -(-max(image.shape[-2:]) // longest)
+    return F.avg_pool2d(image, factor, ceil_mode=True).clamp(0, 1)

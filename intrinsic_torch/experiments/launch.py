@@ -1,0 +1,137 @@
+"""Compose a config with Hydra, and hand it to its experiment.
+
+An experiment's `kind` names a module of this package that offers `Config` (a dataclass built on
+`ExperimentConfig`), `train(config, run)` and `evaluate(config, run)`. Both return the run's metrics.
+"""
+
+import argparse
+import importlib
+import shlex
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import hydra
+import torch
+import torch.distributed as dist
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from intrinsic_torch.devices import resolve_device
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.experiments.dashboard import Dashboard
+from intrinsic_torch.experiments.main import CONFIGS, choices, program
+from intrinsic_torch.experiments.overrides import command_line, for_hydra, path_override
+from intrinsic_torch.experiments.run import Run, as_yaml
+from intrinsic_torch.experiments.schema import ExperimentConfig, validate
+from intrinsic_torch.training.workers import process_group, worker_count, worker_device, worker_rank
+
+
+def launch(command: str, arguments: argparse.Namespace) -> None:
+    """Run once, sweep, or only print the settings."""
+    overrides = [for_hydra(override, arguments.multirun) for override in arguments.overrides]
+    options = ["--config-dir", str(arguments.config_dir)] if arguments.config_dir else []
+    programs = {each: " ".join([program(each), *map(shlex.quote, options)]) for each in ("train", "evaluate")}
+    # Not `@hydra.main`: it takes over the process's arguments and errors, and fails on Python 3.14.
+    with hydra.initialize_config_dir(str(CONFIGS), job_name=command, version_base="1.3"):
+        app = GlobalHydra.instance().hydra
+        assert app is not None
+        if arguments.config_dir:
+            app.config_loader.get_search_path().append("user", f"file://{arguments.config_dir.resolve()}")
+        try:
+            if arguments.multirun:
+                app.multirun(command, Job(command, programs), overrides)
+                return
+            # Checked before Hydra makes a folder for the run.
+            composed = app.compose_config(command, overrides, RunMode.RUN)
+            _, config = experiment_of(command, composed)
+            if arguments.cfg:
+                print(as_yaml(config), end="")
+                return
+            with process_group(worker_device(resolve_device(config.device))):
+                job = Job(command, programs, arguments.overrides)
+                app.run(command, job, overrides + _one_folder(composed.hydra.run.dir))
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(_one_line(error)) from error
+        except OSError as error:
+            raise InputError(f"{error.filename or 'the run'}: {error.strerror or error}") from error
+
+
+def experiment_of(command: str, composed: DictConfig) -> tuple[ModuleType, ExperimentConfig]:
+    """The module that runs a composed config, and the config as that module's checked dataclass."""
+    kind = composed.get("kind")
+    if kind is None:
+        raise InputError(f"choose an experiment with experiment=NAME: {', '.join(choices('experiment'))}")
+    name = f"{__package__}.{kind}"
+    module = importlib.import_module(name) if str(kind).isidentifier() and find_spec(name) else None
+    if module is None or not hasattr(module, "Config"):
+        raise InputError(f"kind: there is no kind of experiment called {kind}")
+    config = validate(
+        module.Config, OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    )
+    unused, meant = ("checkpoint", "init") if command == "train" else ("init", "checkpoint")
+    if getattr(config, unused) is not None:
+        raise InputError(f"{unused}: {command} takes its model from {meant}=MODEL")
+    return module, config
+
+
+@dataclass
+class Job:
+    """What Hydra calls for each run. Launchers send it to other processes, so it holds only text."""
+
+    command: str
+    programs: dict[str, str]  # how the user starts each command
+    typed: list[str] | None = None  # the overrides as the user gave them; a sweep's jobs each have their own
+
+    def __call__(self, composed: DictConfig) -> None:
+        module, config = experiment_of(self.command, composed)
+        folder, is_main = Path(HydraConfig.get().runtime.output_dir), worker_rank() == 0
+        run = Run(folder, worker_device(resolve_device(config.device)), Dashboard(folder, is_main), is_main)
+        run.record_config(self.command, config)
+        run.say(f"Running {config.name} on {run.device}, in {folder}")
+        torch.manual_seed(config.seed)
+        try:
+            run.report(getattr(module, self.command)(config, run))
+        except KeyboardInterrupt:
+            if self.command == "train" and is_main:
+                resume = self._command_line("train", f"hydra.run.dir={folder}")
+                print(f"\nInterrupted. To resume:\n  {resume}", file=sys.stderr)
+            raise
+        finally:
+            run.dashboard.close()
+        if self.command == "train":
+            score = self._command_line("evaluate", f"checkpoint={run.model_path}", without="init")
+            run.say(f"Saved {run.model_path}. To score it:\n  {score}")
+
+    def _command_line(self, command: str, extra: str, without: str | None = None) -> str:
+        overrides = self.typed or [each.removeprefix("++") for each in HydraConfig.get().overrides.task]
+        return command_line(self.programs[command], [*overrides, extra], without)
+
+
+def _one_folder(folder: str) -> list[str]:
+    """Overrides that put all `torchrun` workers in the first one's folder, whose name may hold the time."""
+    if worker_count() == 1:
+        return []
+    shared: list[Any] = [folder]
+    dist.broadcast_object_list(shared)
+    return [
+        path_override("hydra.run.dir", shared[0]),
+        *(["hydra.output_subdir=null"] if worker_rank() else []),
+    ]
+
+
+def _one_line(error: Exception) -> str:
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        return f"{group}: there is no {name}; choose from {', '.join(error.options)}"
+    first_line = str(error).strip().partition("\n")[0]
+    if isinstance(error, OverrideParseException):
+        return f"{error.override.removeprefix('++')}: not a KEY=VALUE setting ({first_line})"
+    return first_line
