@@ -1,0 +1,118 @@
+"""Split a picture into shading and albedo."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from intrinsic_torch.arrays import unpack, unpack_mask
+from intrinsic_torch.colour import srgb_to_linear
+from intrinsic_torch.devices import full_precision, resolve_device
+from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.models import ModelSource, model_for
+from intrinsic_torch.shading.exposure import exposed
+from intrinsic_torch.shading.model import (
+    BLACK,
+    estimate_log_shading,
+    fill_unknown,
+    known_pixels,
+    masked_mean,
+    mean_brightness,
+)
+from intrinsic_torch.shading.upsampling import enlarge_shading, strips
+
+WORKING_PIXELS = {"scene": 512 * 512, "page": 512 * 512}
+"""A larger picture is shrunk to this area before the model sees it."""
+FAINTEST_CONTRAST = 0.002
+"""A picture whose log varies by less than this has no shading to find."""
+
+
+class Decomposition(NamedTuple):
+    """Floats in linear light, laid out like the image. Their product is the image."""
+
+    shading: Any
+    albedo: Any
+
+
+def decompose(
+    image: Any,
+    mask: Any = None,
+    linear: bool = False,
+    model: ModelSource = "general",
+    *,
+    device: str | torch.device | None = None,
+) -> Decomposition:
+    """Split `image` into the light that falls on things and their own colour.
+
+    `image` is a NumPy array `(H, W[, C])` or a tensor `([B,] C, H, W)`, read as sRGB unless `linear`.
+    Only pixels inside `mask`, and not transparent, inform the estimate. `model` is "general" for
+    objects and scenes, "document" for pages, or a model file. The work is done on `device`: by default
+    a tensor's own, or for an array the best there is. Tensors keep their device and their gradient.
+    """
+    unpacked = unpack(image)
+    if device is None:
+        loaded = next(model.parameters()).device if isinstance(model, Pipeline) else "auto"
+        device = image.device if isinstance(image, Tensor) else loaded
+    device = resolve_device(device)
+    pipeline = model_for(model, "shading", device)
+    inside = None if mask is None else unpack_mask(mask, unpacked).to(device)
+    if unpacked.alpha is not None:
+        opaque = unpacked.alpha.to(device) > 0
+        inside = opaque if inside is None else inside & opaque
+    keeps_graph = isinstance(image, Tensor) and torch.is_grad_enabled()
+    with full_precision(device), torch.set_grad_enabled(keeps_graph):
+        light = unpacked.pixels.to(device)
+        light = light if linear else _decoded(light)
+        masks = [None] * len(light) if inside is None else inside.split(1)
+        each = [_shading(pipeline, *item) for item in zip(light.split(1), masks, strict=True)]
+        shading = torch.cat(each) if len(each) > 1 else each[0]
+        albedo = light / shading
+    del light
+    return Decomposition(unpacked.as_float(shading), unpacked.as_float(albedo))
+
+
+def _decoded(encoded: Tensor) -> Tensor:
+    light = torch.empty_like(encoded)
+    for rows in strips(encoded):
+        light[:, :, rows] = srgb_to_linear(encoded[:, :, rows])
+    return light
+
+
+def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
+    """The shading of one picture, `(1, C, H, W)`."""
+    subject = model.architecture.subject
+    small, small_mask = _at_working_size(light, mask, WORKING_PIXELS[subject])
+    small = small.clamp_min(0)
+    known = known_pixels(small, small_mask)
+    floor = BLACK * mean_brightness(small, known)
+    log_shading = estimate_log_shading(model, small, small_mask)[-1]
+    if light.shape[1] == 1:
+        log_shading = log_shading.mean(1, keepdim=True)
+    log_shading = fill_unknown(log_shading, known) * _has_contrast((small + floor).log(), known)
+    log_shading = exposed(log_shading.expand_as(small), small, known, subject)
+    if small.shape == light.shape:
+        return log_shading.exp()
+    return enlarge_shading(log_shading, small, light, mask, floor)
+
+
+def _at_working_size(light: Tensor, mask: Tensor | None, pixels: int) -> tuple[Tensor, Tensor | None]:
+    height, width = light.shape[2:]
+    if height * width <= pixels:
+        return light, mask
+    scale = math.sqrt(pixels / (height * width))
+    size = [max(round(length * scale), 1) for length in (height, width)]
+    if mask is None:
+        return F.interpolate(light, size, mode="bilinear", antialias=True), None
+    # Averaging over the inside alone keeps the background out of the rim.
+    total, share = (
+        F.interpolate(each, size, mode="bilinear", antialias=True) for each in (light * mask, mask.float())
+    )
+    return total / share.clamp_min(1e-3), share > 1e-3
+
+
+def _has_contrast(log_image: Tensor, known: Tensor) -> Tensor:
+    """0 for a blank picture, in which a network would draw its own borders, and 1 for any other."""
+    variance = masked_mean((log_image - masked_mean(log_image, known)).square(), known).mean()
+    return (variance / FAINTEST_CONTRAST**2 - 0.01).clamp(0, 1)

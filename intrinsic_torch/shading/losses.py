@@ -1,0 +1,58 @@
+"""What the learned shading models minimise. Shading estimates are logs; everything else is linear light."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from intrinsic_torch.colour import linear_to_srgb
+from intrinsic_torch.shading.metrics import lmse
+from intrinsic_torch.shading.model import BLACK, known_pixels, masked_mean, mean_brightness
+
+EARLIER_STAGE_WEIGHT = 0.3
+LARGEST_LOG_ERROR = 5.0
+"""Errors are cut to this before they are exponentiated, so that a wild early step cannot overflow."""
+
+
+def shading_loss(
+    estimates: list[Tensor], image: Tensor, truth: Tensor, mask: Tensor | None, subject: str
+) -> Tensor:
+    """The error that is scored, plus errors in the log shading's level and edges.
+
+    LMSE looks through small windows, so alone it would leave wide shadows in the albedo.
+    """
+    known = known_pixels(image, mask)
+    truth = truth.clamp_min(BLACK * mean_brightness(truth, known))
+    albedo = image / truth
+    errors = [estimate - truth.log() for estimate in estimates]
+    if subject != "page":  # Blank paper fixes a page's level; nothing fixes a scene's.
+        errors = [error - masked_mean(error, known) for error in errors]
+    *earlier, error = errors
+    ratio = error.clamp(-LARGEST_LOG_ERROR, LARGEST_LOG_ERROR).exp()
+    if subject == "page":
+        scored = 6 * _page_error(albedo / ratio, albedo, known)
+    else:
+        # Each picture counts by the root of its error, so that hopeless ones do not drown the rest.
+        scored = 2.5 * (lmse(truth * ratio, albedo / ratio, truth, albedo, known) + 1e-3).sqrt().mean()
+    loss = scored + 0.6 * _mean_size(error, known) + _edge_error(error, known)
+    return loss + EARLIER_STAGE_WEIGHT * sum(_mean_size(each, known) for each in earlier)
+
+
+def _mean_size(error: Tensor, known: Tensor) -> Tensor:
+    return masked_mean(error.abs(), known).mean()
+
+
+def _edge_error(error: Tensor, known: Tensor) -> Tensor:
+    """Differences between neighbours at three scales: ghosts of print, and the rims of shadows."""
+    total = error.new_zeros(())
+    for _ in range(3):
+        total = total + _mean_size(error.diff(dim=2), known[:, :, 1:] * known[:, :, :-1])
+        total = total + _mean_size(error.diff(dim=3), known[..., 1:] * known[..., :-1])
+        error, known = F.avg_pool2d(error, 2), F.avg_pool2d(known, 2).floor()
+    return total / 2
+
+
+def _page_error(albedo: Tensor, clean: Tensor, known: Tensor) -> Tensor:
+    """The root mean squared error in sRGB, after one gain for each channel."""
+    albedo, clean = linear_to_srgb(albedo), linear_to_srgb(clean)
+    gain = masked_mean(albedo * clean, known) / masked_mean(albedo * albedo, known).clamp_min(1e-6)
+    return torch.sqrt(masked_mean((gain * albedo - clean).square(), known).mean(1) + 1e-5).mean()

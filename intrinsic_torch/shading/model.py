@@ -1,0 +1,82 @@
+"""The pipeline as a shading estimator: linear light in, log shading out."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.experts.pipeline import Pipeline
+
+CONTEXT_PLANES = 6
+"""The mask, brightness, two of hue, and the strength of edges in brightness and in hue."""
+BLACK = 0.004
+"""Added before the logarithm, as a share of the image's mean, so that noise near zero stays small."""
+
+
+def estimate_log_shading(model: Pipeline, image: Tensor, mask: Tensor | None = None) -> list[Tensor]:
+    """Log shading after each stage, in the model's channels, for a `(B, 1 or 3, H, W)` image.
+
+    Pixels that are black or outside the `(B, 1, H, W)` mask say nothing about the light, and are
+    replaced by their surroundings. Scaling the image scales the shading alike.
+    """
+    architecture = model.architecture
+    if architecture.context not in (0, CONTEXT_PLANES):
+        raise InputError(f"a shading model takes 0 or {CONTEXT_PLANES} context planes")
+    log_image, known, level = log_input(
+        image.mean(1, keepdim=True) if architecture.channels == 1 else image, mask
+    )
+    log_image = log_image.expand(-1, 3, -1, -1)
+    context = _context(log_image, known) if architecture.context else None
+    estimates = model.estimates(log_image[:, : architecture.channels], context)
+    return [estimate + level.log() for estimate in estimates]
+
+
+def log_input(image: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The log of the image over its mean, with unknown pixels filled in; which are known; and that mean."""
+    image = image.clamp_min(0)
+    known = known_pixels(image, mask)
+    level = mean_brightness(image, known)
+    return fill_unknown((image / level + BLACK).log(), known), known, level
+
+
+def known_pixels(image: Tensor, mask: Tensor | None) -> Tensor:
+    """1 where a pixel is inside the mask and not black, otherwise 0."""
+    lit = image.amax(1, keepdim=True) > 0
+    return (lit if mask is None else lit & mask).to(image.dtype)
+
+
+def masked_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """The weighted mean of each plane, or 0 where nothing has weight."""
+    return (values * weights).sum((2, 3), keepdim=True) / weights.sum((2, 3), keepdim=True).clamp_min(1e-6)
+
+
+def mean_brightness(image: Tensor, known: Tensor) -> Tensor:
+    """`(B, 1, 1, 1)`; 1 for an image with no known pixel."""
+    level = masked_mean(image, known).mean(1, keepdim=True)
+    return torch.where(level > 0, level, 1.0)
+
+
+def fill_unknown(values: Tensor, known: Tensor) -> Tensor:
+    """Keep `values` where `known` is 1, and continue them smoothly over the rest, through a pyramid."""
+    pyramid = [torch.cat([values * known, known], 1)]
+    while max(pyramid[-1].shape[2:]) > 1:
+        window = [min(2, side) for side in pyramid[-1].shape[2:]]
+        pyramid.append(F.avg_pool2d(pyramid[-1], window, ceil_mode=True))
+    filled = pyramid[-1][:, :-1] / pyramid[-1][:, -1:].clamp_min(1e-12)
+    for level in reversed(pyramid[:-1]):
+        total, weight = level[:, :-1], level[:, -1:]
+        around = F.interpolate(filled, size=level.shape[2:], mode="bilinear")
+        # A cell that is a quarter known is trusted in full.
+        filled = total / weight.clamp_min(0.25) + around * (1 - 4 * weight).clamp_min(0)
+    return filled
+
+
+def _context(log_image: Tensor, known: Tensor) -> Tensor:
+    """Hue changes by far less than brightness and tells far more, so it is handed over amplified."""
+    red, green, blue = log_image.split(1, dim=1)
+    opponents = torch.cat([(red + green + blue) / 3, red - blue, 2 * green - red - blue], 1)
+    padded = F.pad(opponents, (0, 1, 0, 1), mode="replicate")
+    energy = (padded[..., :-1, 1:] - opponents).square() + (padded[..., 1:, :-1] - opponents).square()
+    edges = torch.cat([energy[:, :1], energy[:, 1:2] + energy[:, 2:]], 1)
+    brightness = (0.45 * opponents[:, :1]).exp().clamp_max(4) - 1
+    return torch.cat([1 - known, 2 * brightness, opponents[:, 1:], torch.log1p(2500 * edges) / 2 - 1], 1)
