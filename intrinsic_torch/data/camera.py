@@ -126,7 +126,7 @@ def photograph(clean: Tensor, generator: torch.Generator) -> Tensor:
     noise = noise * white_balance
 
     brightness = noise.mean(1, keepdim=True)
-    hue = (noise - brightness) * draws.uniform(0.7, 1.8)
+    hue = (noise - brightness) * draws.uniform(0.7, 1.8) * draws.chance(0.93)
     hue_spread = draws.log_uniform(0.7, 5.0) * draws.chance(0.7)
     hue = gaussian_blur(hue, hue_spread, 10) * (1 + draws.uniform(0, 0.7) * hue_spread)
     grain = draws.uniform(0.3, 1.3) * draws.chance(0.6)

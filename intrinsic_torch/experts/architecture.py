@@ -70,9 +70,12 @@ class Architecture:
     gauge_width: int = 0
     # or is made for white noise of this one standard deviation, on the 0 to 1 scale.
     sigma: float = 0.0
+    # What a shading model is for, which sets its working size and how its albedo is exposed.
+    subject: str = "scene"
 
     def __post_init__(self) -> None:
         _require_choice("task", self.task, TASKS)
+        _require_choice("subject", self.subject, ("scene", "page"))
         _require_count("channels", self.channels, 1, 3)
         _require_choice("channels", self.channels, (1, 3))
         _require_count("context", self.context, 0, 16)

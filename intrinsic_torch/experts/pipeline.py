@@ -41,6 +41,7 @@ class Stage(nn.Module):
             if layout.descriptor == "learned"
             else PatchDescriptor(layout.descriptor)
         )
+        self.size_multiple = self.descriptor.size_multiple * layout.reduction
         groups = 1 if layout.shared_prototypes else len(self.bank)
         prototypes = torch.empty(groups, layout.n_experts, self.descriptor.size)
         coefficients = torch.empty(layout.n_experts, len(self.bank), self.descriptor.regressors + 1)
@@ -105,7 +106,7 @@ class Stage(nn.Module):
 class Pipeline(nn.Module):
     """A chain of stages. Each later one sees the image and the estimate so far, and adds a correction.
 
-    The component is the noise in an image on a 0 to 1 scale, or the shading in a log image.
+    The component is the noise in an image on a -0.5 to 0.5 scale, or the shading in a log image.
     """
 
     def __init__(self, architecture: Architecture) -> None:

@@ -1,0 +1,45 @@
+"""Bringing images of any range to the one that the models were trained on."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_LEAST_SPAN = 0.4
+_BLOCK = 4
+_MOST_ROWS_OF_BLOCKS = 128
+
+
+def _robust_range(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Each image's lowest and highest value, as `(B, 1, 1, 1)`, leaving out hot pixels and glints."""
+    values = values.flatten(1)
+    spared = values.shape[1] // 1000 + 1
+    low, high = (values.topk(spared, largest=largest).values[:, -1] for largest in (False, True))
+    return low.view(-1, 1, 1, 1), high.view(-1, 1, 1, 1)
+
+
+def working_range(images: Tensor) -> tuple[Tensor, Tensor]:
+    """A centre and a gain for each image, for `to_working_range`.
+
+    They leave an ordinary picture as it is, however noisy. They stretch one that uses a sliver of
+    the range, and draw in one that lies far outside 0 to 1.
+    """
+    images = images.detach()
+    block = min(_BLOCK, *images.shape[2:])
+    stride = max(block, int((images.shape[2] * images.shape[3]) ** 0.5) // _MOST_ROWS_OF_BLOCKS)
+    low, high = _robust_range(images[..., ::stride, ::stride])
+    # Noise alone carries pixels out of range, but hardly the means of blocks.
+    smooth_low, smooth_high = _robust_range(F.avg_pool2d(images, block, stride))
+    outside = (smooth_low < -0.3) | (smooth_high > 1.3)
+    span = high - low
+    gain = torch.where(outside, 1 / span.clamp_min(1), 1)
+    gain = torch.where((span > 1e-30) & (span < _LEAST_SPAN), _LEAST_SPAN / span, gain)
+    middle = low / 2 + high / 2
+    reach = (span * gain / 2).clamp_max(0.5)
+    # A stretched picture keeps its brightness as far as it fits, since camera noise depends on it.
+    placed = torch.where(outside, 0.5, middle.clamp(reach, 1 - reach))
+    return torch.where(outside | (gain > 1), middle + (0.5 - placed) / gain, 0.5), gain
+
+
+def to_working_range(images: Tensor, centre: Tensor, gain: Tensor) -> Tensor:
+    # The clamp keeps glints in a stretched picture from driving the network where it was never trained.
+    return ((images - centre) * gain + 0.5).clamp(-1.5, 2.5)

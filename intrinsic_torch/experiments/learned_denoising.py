@@ -1,0 +1,157 @@
+"""Train every parameter of a denoiser through the solver, from scratch or from a shipped model."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from intrinsic_torch.data.batches import Batch, Pair, seeded_batches
+from intrinsic_torch.data.noisy import NoiseMix, NoisyCrops
+from intrinsic_torch.data.photos import clean_pair, luma, public_photos
+from intrinsic_torch.data.polyu import polyu
+from intrinsic_torch.denoising.exposure import to_working_range, working_range
+from intrinsic_torch.denoising.metrics import psnr, ssim
+from intrinsic_torch.denoising.removal import remove_noise
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.experiments.datasets import denoising_pairs
+from intrinsic_torch.experiments.run import Metrics, Run
+from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
+from intrinsic_torch.experts.architecture import Architecture, StageLayout
+from intrinsic_torch.experts.noise_gauge import (
+    noise_level,
+    profile_error,
+    profile_planes,
+    profile_size,
+    scaled_profile,
+)
+from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.models import channels_last, load_model, save_model
+from intrinsic_torch.training import trainer
+
+
+@dataclass
+class Config(ExperimentConfig):
+    channels: int = one_of(1, (1, 3))
+    # Without `init`, start from the shipped model for these channels, not from scratch.
+    from_shipped: bool = False
+    stage: StageLayout = field(default_factory=StageLayout)
+    stages: int = bounded(1, 1, 8)
+    gauge_width: int = bounded(48, 2, 256)
+    noise: NoiseMix = field(default_factory=NoiseMix)
+    crop: int = bounded(96, 16)
+    # How many steps' batches are made at once. A GPU wants many.
+    bulk: int = positive(4)
+    train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
+    # The white noise that clean photos are scored with, in grey levels of 255.
+    sigmas: list[float] = field(default_factory=lambda: [15.0, 25.0, 50.0])
+
+    @property
+    def shipped(self) -> str:
+        return "grey" if self.channels == 1 else "colour"
+
+
+def denoising_loss(model: Pipeline, batch: Batch) -> Tensor:
+    """The root mean squared error, evened out over noise levels, plus the gauge's own error."""
+    assert batch.context is not None and model.gauge is not None
+    truth, use_gauge, factor = batch.context.split([model.architecture.context, 1, 1], 1)
+    estimate = model.gauge(batch.observed[:, None])
+    profile = scaled_profile(torch.lerp(truth, estimate.detach(), use_gauge), factor)
+    noise = model(batch.observed - 0.5, profile_planes(profile, batch.observed))
+    error = ((batch.observed - noise - batch.target).square().mean((1, 2, 3)) + (0.5 / 255) ** 2).sqrt()
+    typical = 0.15 * (noise_level(truth) + 2 / 255) ** 0.65
+    return (error / typical).mean() + 0.2 * profile_error(estimate, truth)
+
+
+def train(config: Config, run: Run) -> Metrics:
+    start = config.init or (config.shipped if config.from_shipped else None)
+    if start is None:
+        stages = [config.stage] * config.stages
+        context = profile_size(config.channels)
+        model = Pipeline(Architecture("denoise", config.channels, context, stages, config.gauge_width))
+    else:
+        model = load_model(start, "denoise")
+        if model.gauge is None:
+            raise InputError(f"{start}: a model of the paper's kind goes on training with experiment=denoise")
+    model = channels_last(model.to(run.device).requires_grad_())
+    channels = model.architecture.channels
+    validation = denoising_pairs(config.data, "validation", grey=channels == 1)
+    crops = NoisyCrops(_training_pairs(config, channels), config.noise, channels, config.crop, run.device)
+    before = {} if start is None else _score(model, validation, config, run, "before")
+
+    def validate(step: int) -> None:
+        scores = _score(model, validation, config, run, "model", step)["model"]
+        run.dashboard.scalars({f"validation/{name}": value for name, value in scores.items()}, step)
+        run.dashboard.histogram("alpha", model.stages[-1].experts.alpha.abs(), step)
+        save_model(model, run.model_path, half=True)
+
+    steps = trainer.train(
+        model,
+        seeded_batches(crops, config.train.batch_size, config.seed, run.device, config.bulk),
+        denoising_loss,
+        config.train,
+        run.state_folder / "training.pt",
+        lambda name, value, step: run.dashboard.scalars({name: value}, step),
+        validate,
+    )
+    if run.is_main:
+        save_model(model, run.model_path, half=True)
+    run.say(f"Trained for {steps} steps. Scores on the validation split:")
+    return before | _score(model, validation, config, run, "model", steps)
+
+
+def evaluate(config: Config, run: Run) -> Metrics:
+    source = config.checkpoint or config.shipped
+    if config.checkpoint is None:
+        run.say(f"No checkpoint given: scoring the shipped model {source}.")
+    model = load_model(source, "denoise", run.device)
+    pairs = denoising_pairs(config.data, config.data.split, grey=model.architecture.channels == 1)
+    return _score(model, pairs, config, run, "model")
+
+
+def _training_pairs(config: Config, channels: int) -> list[Pair]:
+    pairs = denoising_pairs(config.data, "train", grey=channels == 1)
+    if config.data.name == "bsd" and config.noise.real:
+        real = polyu("train", config.data.root)
+        pairs += (
+            real
+            if channels == 3
+            else [Pair(each.name, luma(each.observed), luma(each.target)) for each in real]
+        )
+    if config.data.name == "bsd" and channels == 1:
+        pairs += public_photos("Train400", config.data.root)
+    return [_as_seen_by_the_model(pair) for pair in pairs]
+
+
+def _as_seen_by_the_model(pair: Pair) -> Pair:
+    exposure = working_range(pair.observed[None])
+    observed, target = (to_working_range(image[None], *exposure)[0] for image in (pair.observed, pair.target))
+    return (
+        clean_pair(pair.name, target) if pair.observed is pair.target else Pair(pair.name, observed, target)
+    )
+
+
+@torch.no_grad()
+def _score(model: Pipeline, pairs: list[Pair], config: Config, run: Run, name: str, step: int = 0) -> Metrics:
+    """Real pairs as they are, and clean photos with seeded, unclipped white noise at each of `sigmas`."""
+    scores: dict[str, dict[str, list[Tensor]]] = {}
+    shown: dict[str, list[Tensor]] = {"input": [], "estimate": [], "truth": []}
+    generator = torch.Generator().manual_seed(config.seed)
+    for pair in pairs:
+        truth = pair.target[None].to(run.device)
+        for sigma in config.sigmas if pair.observed is pair.target else [None]:
+            added = (sigma or 0) / 255 * torch.randn(truth.shape, generator=generator)
+            noisy = (pair.observed + added).to(run.device)
+            estimates = {"noisy": noisy, name: remove_noise(model, noisy, sigma and sigma / 255)}
+            if sigma is not None:
+                estimates[f"{name}, sigma estimated"] = remove_noise(model, noisy, None)
+            for method, estimate in estimates.items():
+                for metric in (psnr, ssim):
+                    label = metric.__name__ + ("" if sigma is None else f"_{sigma:g}")
+                    scores.setdefault(method, {}).setdefault(label, []).append(metric(estimate, truth))
+        for column, image in zip(shown.values(), (noisy, estimates[name], truth), strict=True):
+            column += [image[0]] if len(column) < 3 else []
+    run.dashboard.pictures(name, shown, step)
+    return {
+        method: {label: float(torch.cat(values).mean()) for label, values in sorted(columns.items())}
+        for method, columns in scores.items()
+    }
