@@ -1,16 +1,23 @@
 """The `intrinsic-torch` command. Commands import torch only once they run, so that help is immediate."""
 
 import argparse
+import logging
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from intrinsic_torch.cli import experiments, photos, scenes
+from intrinsic_torch.cli import photos, scenes
 from intrinsic_torch.cli.report import describe, say
 from intrinsic_torch.errors import IntrinsicError
+from intrinsic_torch.experiments.main import main as run_experiment
 
 INTERRUPTED = 130
+EXPERIMENT_COMMANDS = {
+    "train": "train or fine-tune a model",
+    "evaluate": "score a model beside its baselines",
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -26,17 +33,26 @@ def build_parser() -> argparse.ArgumentParser:
         epilog="Each command has its own --help.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in (photos, scenes, experiments):
-        module.add_commands(commands)
+    photos.add_commands(commands)
+    scenes.add_commands(commands)
+    for name, summary in EXPERIMENT_COMMANDS.items():
+        commands.add_parser(name, help=summary)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments and arguments[0] in EXPERIMENT_COMMANDS:  # They parse their own arguments.
+        return run_experiment(arguments[0], arguments[1:])
     parser = build_parser()
     options = parser.parse_args(arguments)
     if "run" not in options:
         parser.print_help(sys.stderr)
         return 2
+    # The decoders remark on harmless flaws in files. What matters reaches the user as an error.
+    warnings.filterwarnings("ignore", module="PIL")
+    for library in ("imagecodecs", "tifffile"):
+        logging.getLogger(library).disabled = True
     # Being told to stop is treated as Ctrl-C, so that unfinished files are removed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

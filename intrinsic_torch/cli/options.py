@@ -21,7 +21,8 @@ def add_shared_options(parser: argparse.ArgumentParser, *, ray: bool = True) -> 
         group.add_argument(
             "--ray",
             metavar="ADDRESS",
-            help="spread the inputs over the Ray cluster at HOST:PORT; its machines must see the same paths",
+            help="spread the inputs over a Ray cluster whose machines see the same paths: HOST:PORT, "
+            "auto for one that runs here, or local to start one",
         )
 
 

@@ -1,10 +1,8 @@
 """Decode each format, checking the size in its header first.
 
-OpenImageIO reads most pixels, because it keeps every depth and notices a damaged JPEG. Pillow's format classes
-give the metadata as it was written. They are used directly: `Image.open` has a global, lower pixel limit.
+Pillow's format classes are used directly, because `Image.open` has a global pixel limit that cameras exceed.
 """
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,12 +20,12 @@ from intrinsic_torch.errors import InputError
 from intrinsic_torch.io import formats
 from intrinsic_torch.io.exif import PREFIX, split_orientation, turn_upright
 from intrinsic_torch.io.exr import exr_metadata
-from intrinsic_torch.io.formats import Format, check_pixel_count
+from intrinsic_torch.io.formats import Format, check_channels, check_pixel_count
 from intrinsic_torch.io.names import utf8_name
-from intrinsic_torch.io.picture import Metadata, Picture
-from intrinsic_torch.io.png import read_png_metadata
+from intrinsic_torch.io.picture import Metadata, Picture, plausible_dpi, stretch_bits
+from intrinsic_torch.io.png import decode_png
 from intrinsic_torch.io.profiles import cmyk_to_srgb
-from intrinsic_torch.io.tiff import read_tiff_tags
+from intrinsic_torch.io.tiff import decode_tiff
 
 DOTS_PER_UNIT = {"in": 1.0, "cm": 2.54, "m": 0.0254}
 SRGB_CODE_POINTS = {(1, 13), (1, 2), (2, 2), (2, 13)}
@@ -35,32 +33,24 @@ SRGB_CODE_POINTS = {(1, 13), (1, 2), (2, 2), (2, 13)}
 
 def decode(path: Path, format: Format) -> list[Picture]:
     """The pages of a file, upright."""
-    if format is formats.HEIC:
-        return _decode_heic(path)
-    if format is formats.AVIF:
-        return [_upright_by_exif(_decode_avif(path))]
-    if format is formats.WEBP:
-        with WebPImageFile(path) as image:
-            metadata = _still_metadata(image)
-            return [_upright_by_exif(Picture(np.array(image), metadata))]
-    with _open(path) as reader:
-        if format in formats.TAGGED:
-            return list(_decode_pages(reader, path, format))
-        check_pixel_count(reader.spec().image_pixels())
-        if format is formats.JPEG:
-            picture = _decode_jpeg(reader, path)
-        elif format is formats.PNG:
-            picture = Picture(_read_pixels(reader), read_png_metadata(path))
-        else:
-            picture = Picture(_read_pixels(reader), Metadata(dpi=_dpi(reader.spec())))
-    return [_upright_by_exif(picture)]
+    paged = {formats.TIFF: decode_tiff, formats.EXR: _decode_exr, formats.HEIC: _decode_heic}
+    if format in paged:
+        return paged[format](path)
+    decoders = {
+        formats.PNG: decode_png,
+        formats.JPEG: _decode_jpeg,
+        formats.WEBP: _decode_webp,
+        formats.AVIF: _decode_avif,
+    }
+    picture = decoders.get(format, _decode_bitmap)(path)
+    orientation, exif = split_orientation(picture.metadata.exif)
+    return [turn_upright(Picture(picture.pixels, replace(picture.metadata, exif=exif)), orientation)]
 
 
 @contextmanager
-def _open(path: Path, raw_colour: bool = False) -> Iterator[Any]:
+def _open(path: Path) -> Iterator[Any]:
     config = oiio.ImageSpec()
     config["oiio:UnassociatedAlpha"] = 1
-    config["oiio:RawColor"] = int(raw_colour)
     with utf8_name(path) as name:
         reader = oiio.ImageInput.open(name, config)
         if reader is None:
@@ -73,8 +63,7 @@ def _open(path: Path, raw_colour: bool = False) -> Iterator[Any]:
 
 def _read_pixels(reader: Any) -> np.ndarray:
     spec = reader.spec()
-    if spec.nchannels > 4 or spec.depth > 1 or spec.deep:
-        raise InputError(f"only flat images with up to 4 channels can be read, and this has {spec.nchannels}")
+    check_channels(spec.nchannels)
     pixels = reader.read_image(spec.format)
     # A truncated JPEG is filled with grey and reported only here. Padding between its segments is harmless.
     complaint = reader.geterror()
@@ -83,38 +72,43 @@ def _read_pixels(reader: Any) -> np.ndarray:
     return pixels[..., 0] if spec.nchannels == 1 else pixels
 
 
-def _decode_jpeg(reader: Any, path: Path) -> Picture:
-    pixels = _read_pixels(reader)
+def _decode_jpeg(path: Path) -> Picture:
     with JpegImageFile(path) as image:
+        check_pixel_count(image.width * image.height)
+        with _open(path) as reader:  # Pillow would not notice damage.
+            pixels = _read_pixels(reader)
         metadata = _metadata_from_info(image.info)
         if image.mode == "CMYK":
             return cmyk_to_srgb(Picture(np.asarray(image), metadata))
     return Picture(pixels, metadata)
 
 
-def _decode_pages(reader: Any, path: Path, format: Format) -> Iterator[Picture]:
-    count = total = 0
-    while reader.seek_subimage(count, 0):
-        total += reader.spec().image_pixels()
-        check_pixel_count(total)
-        count += 1
-    complaint = reader.geterror()
-    if complaint and complaint != f"could not seek to subimage {count}":
-        raise ValueError(complaint)
-    for page in range(count):
-        reader.seek_subimage(page, 0)
-        spec = reader.spec()
-        if format is formats.EXR:
-            metadata = exr_metadata(spec)
-        else:
-            metadata = _tiff_metadata(spec, *((b"", b"") if page else read_tiff_tags(path)))
-        if spec.get_string_attribute("tiff:ColorSpace") == "CMYK":
-            with _open(path, raw_colour=True) as inks:  # Its own conversion ignores the profile.
-                inks.seek_subimage(page, 0)
-                picture = cmyk_to_srgb(Picture(_read_pixels(inks), metadata))
-        else:
-            picture = Picture(_read_pixels(reader), metadata)
-        yield turn_upright(picture, spec.get_int_attribute("Orientation", 1))
+def _decode_webp(path: Path) -> Picture:
+    with WebPImageFile(path) as image:
+        metadata = _still_metadata(image)
+        return Picture(np.array(image), metadata)
+
+
+def _decode_bitmap(path: Path) -> Picture:
+    with _open(path) as reader:
+        check_pixel_count(reader.spec().image_pixels())
+        picture = Picture(_read_pixels(reader), Metadata(dpi=_dpi(reader.spec())))
+    # Many 32-bit BMP files do not use their fourth byte, and leave it zero.
+    return (
+        picture.with_pixels(picture.colour)
+        if picture.alpha is not None and not picture.alpha.any()
+        else picture
+    )
+
+
+def _decode_exr(path: Path) -> list[Picture]:
+    pages, total = [], 0
+    with _open(path) as reader:
+        for page in range(reader.spec().get_int_attribute("oiio:subimages", 1)):
+            reader.seek_subimage(page, 0)
+            check_pixel_count(total := total + reader.spec().image_pixels())
+            pages.append(Picture(_read_pixels(reader), exr_metadata(reader.spec())))
+    return pages
 
 
 def _decode_avif(path: Path) -> Picture:
@@ -124,7 +118,7 @@ def _decode_avif(path: Path) -> Picture:
     pixels = imagecodecs.avif_decode(content)  # Pillow would cut ten bits to eight.
     if pixels.dtype == np.uint16:
         twelve_bit = content[content.index(b"av1C") + 6] & 0x20
-        pixels = _widen(pixels, 12 if twelve_bit else 10)
+        pixels = stretch_bits(pixels, 12 if twelve_bit else 10)
     return Picture(pixels, metadata)
 
 
@@ -133,11 +127,13 @@ def _decode_heic(path: Path) -> list[Picture]:
 
     images = pillow_heif.open_heif(path.read_bytes(), convert_hdr_to_8bit=False, hdr_to_16bit=False)
     check_pixel_count(sum(image.size[0] * image.size[1] for image in images))
+    if not len(images):
+        raise ValueError("it holds no picture")
     pages = []
     for image in images:
         pixels = np.array(image)
         if pixels.dtype == np.uint16:
-            pixels = _widen(pixels, image.info["bit_depth"])
+            pixels = stretch_bits(pixels, image.info["bit_depth"])
         metadata = _metadata_from_info(image.info)
         if colours := image.info.get("nclx_profile"):
             code_points = (colours["color_primaries"], colours["transfer_characteristics"])
@@ -147,16 +143,6 @@ def _decode_heic(path: Path) -> list[Picture]:
         metadata = replace(metadata, exif=split_orientation(metadata.exif)[1])
         pages.append(turn_upright(Picture(pixels, metadata), 1))
     return pages
-
-
-def _widen(pixels: np.ndarray, bits: int) -> np.ndarray:
-    """Stretch 10- or 12-bit values to the range of 16."""
-    return pixels << (16 - bits) | pixels >> (2 * bits - 16)
-
-
-def _upright_by_exif(picture: Picture) -> Picture:
-    orientation, exif = split_orientation(picture.metadata.exif)
-    return turn_upright(Picture(picture.pixels, replace(picture.metadata, exif=exif)), orientation)
 
 
 def _still_metadata(image: AvifImageFile | WebPImageFile) -> Metadata:
@@ -171,27 +157,11 @@ def _metadata_from_info(info: Mapping[Any, Any]) -> Metadata:
         icc=info.get("icc_profile") or b"",
         exif=(info.get("exif") or b"").removeprefix(PREFIX),
         xmp=info.get("xmp") or b"",
-        dpi=_plausible(*info.get("dpi", (0, 0))),
+        dpi=plausible_dpi(*info.get("dpi", (0, 0))),
         comment=info.get("comment", b""),
-    )
-
-
-def _tiff_metadata(spec: Any, exif: bytes, xmp: bytes) -> Metadata:
-    profile = spec.getattribute("ICCProfile")
-    return Metadata(
-        icc=b"" if profile is None else bytes(profile),
-        exif=exif,
-        xmp=xmp,
-        dpi=_dpi(spec),
-        premultiplied=spec.alpha_channel >= 0 and not spec.get_int_attribute("oiio:UnassociatedAlpha"),
     )
 
 
 def _dpi(spec: Any) -> tuple[float, float] | None:
     scale = DOTS_PER_UNIT.get(spec.get_string_attribute("ResolutionUnit"), 0)
-    return _plausible(*(scale * spec.get_float_attribute(name) for name in ("XResolution", "YResolution")))
-
-
-def _plausible(x_dpi: float, y_dpi: float) -> tuple[float, float] | None:
-    dpi = (float(x_dpi), float(y_dpi))
-    return dpi if all(math.isfinite(dots) and 0 < dots < 1e7 for dots in dpi) else None
+    return plausible_dpi(*(scale * spec.get_float_attribute(name) for name in ("XResolution", "YResolution")))

@@ -72,3 +72,8 @@ def check_pixel_count(pixels: int) -> None:
         raise InputError(
             f"too large: {pixels / 1e6:,.0f} megapixels, and the limit is {MAX_PIXELS // 10**6} megapixels"
         )
+
+
+def check_channels(channels: int) -> None:
+    if channels > 4:
+        raise InputError(f"it has {channels} channels, and at most 4 (colour and alpha) can be read")

@@ -19,7 +19,18 @@ from intrinsic_torch.io.profiles import is_grey_profile
 
 __all__ = ["Picture", "check_fits", "read_image", "read_pages", "write_image", "write_pages"]
 
-DECODER_ERRORS = (ValueError, RuntimeError, SyntaxError, EOFError, OSError, struct.error, zlib.error)
+DECODER_ERRORS = (
+    ValueError,
+    RuntimeError,
+    LookupError,
+    ArithmeticError,
+    TypeError,
+    SyntaxError,
+    EOFError,
+    OSError,
+    struct.error,
+    zlib.error,
+)
 
 
 def read_image(path: str | Path) -> Picture:

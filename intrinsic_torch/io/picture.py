@@ -60,3 +60,14 @@ def convert_depth(pixels: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind != "f":
         np.clip(np.rint(values, out=values), np.iinfo(dtype).min, np.iinfo(dtype).max, out=values)
     return values.astype(dtype, copy=False)
+
+
+def stretch_bits(pixels: np.ndarray, bits: int) -> np.ndarray:
+    """Values of so many bits, stretched to the whole range of the integer type that holds them."""
+    dtype = np.dtype(f"u{pixels.itemsize}")
+    return np.rint(pixels * np.float32(white_level(dtype) / (2**bits - 1))).astype(dtype)
+
+
+def plausible_dpi(x_dpi: float, y_dpi: float) -> tuple[float, float] | None:
+    dpi = (float(x_dpi), float(y_dpi))
+    return dpi if all(0 < dots < 1e7 for dots in dpi) else None

@@ -1,6 +1,6 @@
 """PNG's chunks. Pillow cannot write 16-bit colour, and OpenImageIO rewrites EXIF and misses a full disk."""
 
-import os
+import math
 import struct
 import zlib
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ import numpy as np
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.exif import PREFIX
+from intrinsic_torch.io.formats import check_pixel_count
 from intrinsic_torch.io.picture import Metadata, Picture
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -23,9 +24,15 @@ LARGEST_PROFILE = 2**24
 FILTER_UP = 2
 
 
-def read_png_metadata(path: Path) -> Metadata:
-    """The metadata of a PNG file, whether it comes before the pixels or after them."""
-    chunks = list(_read_chunks(path))
+def decode_png(path: Path) -> Picture:
+    with path.open("rb") as file:
+        check_pixel_count(math.prod(struct.unpack(">16xII", file.read(24))))
+    content = path.read_bytes()
+    metadata = _metadata(list(_chunks(content)))
+    return Picture(imagecodecs.png_decode(content), metadata)
+
+
+def _metadata(chunks: list[tuple[bytes, bytes]]) -> Metadata:
     found = dict(chunks)
     if b"acTL" in found and found[b"acTL"][:4] != b"\0\0\0\1":
         raise InputError("an animation, not a still image")
@@ -85,20 +92,15 @@ def _frame(kind: bytes, content: bytes) -> bytes:
     return len(content).to_bytes(4) + kind + content + zlib.crc32(content, zlib.crc32(kind)).to_bytes(4)
 
 
-def _read_chunks(path: Path) -> Iterator[tuple[bytes, bytes]]:
-    """Every chunk but the pixels."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        file.seek(len(SIGNATURE))
-        while file.tell() + 8 <= size:
-            length, kind = struct.unpack(">I4s", file.read(8))
-            if kind == b"IEND":
-                return
-            if file.tell() + length > size:
-                break
-            if kind == b"IDAT":
-                file.seek(length, os.SEEK_CUR)
-            else:
-                yield kind, file.read(length)
-            file.seek(4, os.SEEK_CUR)
-    raise InputError("damaged PNG file: it is truncated")
+def _chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Every chunk but the pixels. Metadata may come after them."""
+    start = len(SIGNATURE)
+    while True:
+        if start + 8 > len(content):
+            raise ValueError("it ends too soon")
+        length, kind = struct.unpack_from(">I4s", content, start)
+        if kind == b"IEND":
+            return
+        if kind != b"IDAT":
+            yield kind, content[start + 8 : start + 8 + length]
+        start += 12 + length

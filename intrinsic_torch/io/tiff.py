@@ -1,33 +1,84 @@
-"""TIFF's camera tags, and its writer. OpenImageIO's writer loses the ISO speed and misses a full disk."""
+"""TIFF files, through tifffile. OpenImageIO misreads 64-bit floats and does not write the ISO speed."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tifffile
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
+from tifffile import PHOTOMETRIC
 
-from intrinsic_torch.io.exif import CAMERA_DIRECTORIES, MAIN_TAGS, PREFIX, ignoring_damage, parse_exif
-from intrinsic_torch.io.picture import Picture
-from intrinsic_torch.io.profiles import embeddable_profile
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.io.exif import (
+    CAMERA_DIRECTORIES,
+    MAIN_TAGS,
+    PREFIX,
+    ignoring_damage,
+    parse_exif,
+    turn_upright,
+)
+from intrinsic_torch.io.formats import check_channels, check_pixel_count
+from intrinsic_torch.io.picture import Metadata, Picture, plausible_dpi, stretch_bits, white_level
+from intrinsic_torch.io.profiles import cmyk_to_srgb, embeddable_profile
 
 CLASSIC_LIMIT = 2**32 - 2**25
+JPEG_COMPRESSIONS = (6, 7)  # Their decoder turns YCbCr into RGB.
 POINTER_NAMES = {ExifTags.IFD.Exif: "ExifTag", ExifTags.IFD.GPSInfo: "GPSTag"}
 
 
-def read_tiff_tags(path: Path) -> tuple[bytes, bytes]:
-    """The first page's EXIF and XMP blocks."""
+def decode_tiff(path: Path) -> list[Picture]:
+    with tifffile.TiffFile(path) as file:
+        pages = [page.aspage() for page in file.pages]
+        file.filehandle.seek(file.pages.next_page_offset)
+        if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+            raise ValueError(f"page {len(pages) + 1} cannot be read")
+        check_pixel_count(sum(page.imagelength * page.imagewidth * page.imagedepth for page in pages))
+        return [_decode_page(page) for page in pages]
+
+
+def _decode_page(page: tifffile.TiffPage) -> Picture:
+    check_channels(page.samplesperpixel * page.imagedepth)
+    check_pixel_count(page.tilelength * page.tilewidth)
+    pixels = (
+        page.asarray(squeeze=False).transpose(1, 2, 3, 0, 4).reshape(page.imagelength, page.imagewidth, -1)
+    )
+    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
+        colours = (page.colormap.T >> 8 if page.colormap.max() > 255 else page.colormap.T).astype(np.uint8)
+        pixels = np.dstack([colours[pixels[..., 0].astype(np.uint16)], pixels[..., 1:].astype(np.uint8)])
+    elif pixels.dtype == bool or (pixels.dtype.kind == "u" and page.bitspersample < 8 * pixels.itemsize):
+        pixels = stretch_bits(pixels, page.bitspersample)
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        pixels[..., 0] = white_level(pixels.dtype) - pixels[..., 0]
+    picture = Picture(pixels[..., 0] if pixels.shape[2] == 1 else pixels, _metadata(page))
+    if page.photometric == PHOTOMETRIC.SEPARATED and page.samplesperpixel == 4:
+        picture = cmyk_to_srgb(picture)
+    elif page.photometric > PHOTOMETRIC.PALETTE and page.compression not in JPEG_COMPRESSIONS:
+        raise InputError("its colours are not grey, RGB, palette or CMYK; export it as one of those")
+    return turn_upright(picture, page.tags.valueof("Orientation", 1))
+
+
+def _metadata(page: tifffile.TiffPage) -> Metadata:
+    xmp = page.tags.valueof("XMP")
+    return Metadata(
+        icc=page.iccprofile or b"",
+        exif=_exif(page),
+        xmp=xmp if isinstance(xmp, bytes) else b"",
+        dpi=None if page.resolutionunit == 1 else plausible_dpi(*page.get_resolution("inch")),
+        premultiplied=page.extrasamples[:1] == (tifffile.EXTRASAMPLE.ASSOCALPHA,),
+    )
+
+
+def _exif(page: tifffile.TiffPage) -> bytes:
     stored, camera = Image.Exif(), Image.Exif()
-    with ignoring_damage(), path.open("rb") as file:
-        stored.load_from_fp(file)
+    stored.endian, stored.bigtiff = page.parent.byteorder, page.parent.is_bigtiff
+    with ignoring_damage(), Path(page.parent.filehandle.path).open("rb") as file:
+        stored.load_from_fp(file, page.offset)
         camera.update({tag: stored[tag] for tag in MAIN_TAGS if tag in stored})
         camera.update({key: tags for key in CAMERA_DIRECTORIES if (tags := _portable(stored.get_ifd(key)))})
-        xmp = stored.get(ExifTags.Base.XMLPacket, b"")
-        return camera.tobytes().removeprefix(PREFIX) if camera else b"", xmp if isinstance(
-            xmp, bytes
-        ) else b""
-    return b"", b""
+        return camera.tobytes().removeprefix(PREFIX) if camera else b""
+    return b""
 
 
 def write_tiff(path: Path, pages: Sequence[Picture]) -> None:

@@ -1,0 +1,112 @@
+"""Run a task over many images, reading and writing in threads while the model computes."""
+
+import argparse
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from intrinsic_torch.cli.cluster import map_on_ray
+from intrinsic_torch.cli.guard import OutputGuard
+from intrinsic_torch.cli.jobs import Job
+from intrinsic_torch.cli.report import Report, describe
+from intrinsic_torch.cli.tasks import Task
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.io.atomic import remove_leftovers
+from intrinsic_torch.io.picture import Picture
+
+WRITERS = 2
+LARGE = 4_000_000
+"""Pixels past which earlier results must be on disk before the next is computed, to bound memory."""
+
+
+def run_batch(task: Task, options: argparse.Namespace) -> int:
+    """Plan, guard and run a command's jobs, and return its exit code."""
+    plan = task.plan(options.inputs, options.output)
+    guard = OutputGuard(
+        [*plan.protected, *task.other_inputs],
+        overwrite=options.overwrite,
+        skip_existing=options.skip_existing,
+    )
+    with Report(len(plan.jobs) + len(plan.problems)) as report:
+        for problem in plan.problems:
+            report.fail(problem)
+        jobs = list(_allowed(plan.jobs, guard, report))
+        remove_leftovers(output for job in jobs for output in job.outputs.values())
+        if jobs and options.ray:
+            _run_on_ray(task, jobs, report, options.ray)
+        elif jobs:
+            _run_here(task, jobs, report)
+    return report.exit_code
+
+
+def _allowed(jobs: Sequence[Job], guard: OutputGuard, report: Report) -> Iterator[Job]:
+    for job in jobs:
+        try:
+            outputs = {part: path for part, path in job.outputs.items() if guard.claim(path, job.source)}
+        except InputError as error:
+            report.fail(describe(error, job.source))
+            continue
+        if outputs:
+            yield replace(job, outputs=outputs)
+        else:
+            report.skip()
+
+
+def _run_here(task: Task, jobs: Sequence[Job], report: Report) -> None:
+    writing: deque[tuple[Job, list[Future[None]]]] = deque()
+
+    def finish_writing(keep: int) -> None:
+        while len(writing) > keep:
+            job, parts = writing.popleft()
+            errors = [error for part in parts if (error := part.exception())]
+            report.fail(describe(errors[0], job.source)) if errors else report.succeed()
+
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(WRITERS) as writers:
+        for job, pages in _read_ahead(task, jobs, reader, report):
+            large = sum(page.colour[..., 0].size for page in pages) > LARGE
+            finish_writing(keep=0 if large else WRITERS * 2)
+            try:
+                results = [task.compute(page) for page in pages]
+            except Exception as error:
+                report.fail(describe(error, job.source))
+                continue
+            write = partial(writers.submit, task.write)
+            writing.append((job, [write(part, path, pages, results) for part, path in job.outputs.items()]))
+            del results
+        finish_writing(keep=0)
+
+
+def _read_ahead(
+    task: Task, jobs: Sequence[Job], reader: ThreadPoolExecutor, report: Report
+) -> Iterator[tuple[Job, list[Picture]]]:
+    """Yield the jobs that can be read, with the next one always under way."""
+    reading = reader.submit(task.read, jobs[0])
+    task.prepare()
+    for number, job in enumerate(jobs, 1):
+        current = reading
+        if number < len(jobs):
+            reading = reader.submit(task.read, jobs[number])
+        if error := current.exception():
+            report.fail(describe(error, job.source))
+        else:
+            yield job, current.result()
+
+
+def _run_on_ray(task: Task, jobs: Sequence[Job], report: Report, address: str) -> None:
+    replace(task, device="cpu").prepare()  # A bad model or mask is told once, not once a file.
+    portable = [
+        Job(job.source.absolute(), {part: path.absolute() for part, path in job.outputs.items()})
+        for job in jobs
+    ]
+    for job, error in map_on_ray(address, partial(_run_one, task.portable()), portable, task.device):
+        report.fail(describe(error, job.source)) if error else report.succeed()
+    remove_leftovers(output for job in jobs for output in job.outputs.values())
+
+
+def _run_one(task: Task, job: Job) -> None:
+    pages = task.read(job)
+    results = [task.compute(page) for page in pages]
+    for part, path in job.outputs.items():
+        task.write(part, path, pages, results)

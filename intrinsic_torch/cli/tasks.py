@@ -1,0 +1,208 @@
+"""What `denoise` and `decompose` do to one file. Torch is imported late, while the first file is read."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from intrinsic_torch.cli.jobs import Job, Plan, plan_folder
+from intrinsic_torch.cli.report import say
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.io import formats
+from intrinsic_torch.io.images import check_fits, read_image, read_pages, write_pages
+from intrinsic_torch.io.picture import Metadata, Picture, convert_depth
+from intrinsic_torch.io.png import COLOUR_CHUNKS
+from intrinsic_torch.io.profiles import as_linear, tone_curve
+
+BRIGHTEST_SHADING = 0.995
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    model: str | None
+    device: str
+    allow_loss: bool
+
+    model_task: ClassVar[str]
+
+    @abstractmethod
+    def plan(self, inputs: Sequence[Path], output: str) -> Plan: ...
+
+    @abstractmethod
+    def read(self, job: Job) -> list[Picture]:
+        """The source's pages, checked to fit the outputs before any time is spent on them."""
+
+    @abstractmethod
+    def compute(self, page: Picture) -> Any: ...
+
+    @abstractmethod
+    def write(self, part: str, path: Path, pages: Sequence[Picture], results: Sequence[Any]) -> None: ...
+
+    @property
+    def other_inputs(self) -> list[Path]:
+        return [Path(self.model)] if self.model else []
+
+    def prepare(self) -> None:
+        """Load what every file needs, so that a fault in it ends the run with one line."""
+        from intrinsic_torch.devices import resolve_device
+        from intrinsic_torch.models import model_for
+
+        device = resolve_device(self.device)
+        if self.model is not None:
+            model_for(self.model, self.model_task, device)
+
+    def portable(self) -> Self:
+        """The same task for a process with another working folder."""
+        from intrinsic_torch.models import shipped_models
+
+        if self.model is None or self.model in shipped_models():
+            return self
+        return replace(self, model=str(Path(self.model).absolute()))
+
+
+@dataclass(frozen=True)
+class Denoise(Task):
+    sigma: float | None
+    strength: float
+
+    model_task = "denoise"
+
+    def plan(self, inputs: Sequence[Path], output: str) -> Plan:
+        path = Path(output)
+        one_file = len(inputs) == 1 and not inputs[0].is_dir()
+        if not (path.is_dir() or output.endswith(("/", os.sep))):
+            if one_file and path.suffix[1:].isalpha():
+                formats.output_format(path)
+                return Plan([Job(inputs[0], {"clean": path})], [inputs[0]], [])
+            if formats.is_image_name(path):
+                raise InputError(f"{path}: with a folder or several inputs, the output must be a folder")
+        return plan_folder(
+            inputs,
+            path,
+            lambda name: {"clean": name if formats.is_writable_name(name) else name.with_suffix(".png")},
+        )
+
+    def read(self, job: Job) -> list[Picture]:
+        pages = read_pages(job.source)
+        check_fits(job.outputs["clean"], pages, allow_loss=self.allow_loss)
+        return pages
+
+    def compute(self, page: Picture) -> np.ndarray:
+        from intrinsic_torch.denoising.api import denoise
+
+        return denoise(page.pixels, self.sigma, strength=self.strength, model=self.model, device=self.device)
+
+    def write(self, part: str, path: Path, pages: Sequence[Picture], results: Sequence[np.ndarray]) -> None:
+        cleaned = [page.with_pixels(pixels) for page, pixels in zip(pages, results, strict=True)]
+        write_pages(path, cleaned, allow_loss=self.allow_loss)
+
+
+@dataclass(frozen=True)
+class Decompose(Task):
+    mask: Path | None
+    linear: bool
+    suffix: str
+
+    model_task = "shading"
+
+    @property
+    def other_inputs(self) -> list[Path]:
+        return super().other_inputs + ([self.mask] if self.mask else [])
+
+    @property
+    def exact(self) -> bool:
+        return formats.BY_SUFFIX[self.suffix] in formats.TAGGED
+
+    def plan(self, inputs: Sequence[Path], output: str) -> Plan:
+        folder = Path(output)
+        if formats.is_image_name(folder) and not (folder.is_dir() or output.endswith(("/", os.sep))):
+            raise InputError(
+                f"{folder}: two files are written for each image, so the output must be a folder"
+            )
+        return plan_folder(
+            inputs,
+            folder,
+            lambda name: {
+                part: name.with_name(f"{name.stem}_{part}{self.suffix}") for part in ("shading", "albedo")
+            },
+        )
+
+    def prepare(self) -> None:
+        if self.mask:
+            _read_mask(self.mask)
+        super().prepare()
+
+    def portable(self) -> Self:
+        return replace(super().portable(), mask=self.mask and self.mask.absolute())
+
+    def read(self, job: Job) -> list[Picture]:
+        pages = read_pages(job.source)
+        deep = pages[0].pixels.itemsize > 2 or pages[0].pixels.dtype.kind == "f"
+        by_default = self.suffix == ".png"
+        if deep and by_default and not self.allow_loss:
+            say(f"{job.source}: PNG is clipped to 16-bit integers; --format exr keeps the exact floats")
+        check_fits(
+            next(iter(job.outputs.values())), pages, allow_loss=self.allow_loss or by_default or self.exact
+        )
+        return pages
+
+    def compute(self, page: Picture) -> Any:
+        from intrinsic_torch.shading.api import decompose
+
+        pixels, metadata = page.pixels, page.metadata
+        has_curve = not self.linear and bool(metadata.icc or metadata.gamma not in (None, 1))
+        if has_curve:
+            pixels = tone_curve(metadata.icc, metadata.gamma).decode(page.colour)
+            if page.alpha is not None:
+                pixels = np.dstack([pixels, convert_depth(page.alpha, pixels.dtype)])
+        linear = self.linear or has_curve or metadata.gamma == 1
+        mask = _read_mask(self.mask) if self.mask else None
+        return decompose(pixels, mask, linear, self.model or "general", device=self.device)
+
+    def write(self, part: str, path: Path, pages: Sequence[Picture], results: Sequence[Any]) -> None:
+        rendered = [
+            self._render(part, np.atleast_3d(getattr(parts, part)), page)
+            for page, parts in zip(pages, results, strict=True)
+        ]
+        write_pages(path, rendered, allow_loss=self.allow_loss)
+
+    def _render(self, part: str, light: np.ndarray, page: Picture) -> Picture:
+        """Floats as they are, or integers exposed for a viewer, with the page's alpha and metadata."""
+        metadata = replace(page.metadata, premultiplied=page.metadata.premultiplied and part == "albedo")
+        if self.linear:
+            metadata = _as_srgb(metadata)
+        if self.exact:
+            pixels, metadata = light.astype(np.float32, copy=False), as_linear(metadata)
+        else:
+            if not metadata.icc and metadata.gamma is not None:  # Many viewers ignore a bare gamma.
+                metadata = _as_srgb(metadata)
+            dtype = np.dtype(np.uint8 if page.pixels.itemsize == 1 else np.uint16)
+            pixels = tone_curve(metadata.icc).encode(
+                light, dtype, _exposure(light) if part == "shading" else 1
+            )
+        if page.alpha is not None:
+            pixels = np.dstack([pixels, convert_depth(page.alpha, pixels.dtype)])
+        return Picture(pixels, metadata)
+
+
+def _as_srgb(metadata: Metadata) -> Metadata:
+    chunks = tuple(chunk for chunk in metadata.png_chunks if chunk[0] not in COLOUR_CHUNKS)
+    return replace(metadata, icc=b"", gamma=None, png_chunks=chunks)
+
+
+def _exposure(shading: np.ndarray) -> float:
+    """The gain that keeps all but the brightest specks from clipping."""
+    step = max(1, max(shading.shape) // 512)
+    return 1 / max(1.0, float(np.quantile(shading[::step, ::step].max(axis=2), BRIGHTEST_SHADING)))
+
+
+@lru_cache(maxsize=1)
+def _read_mask(path: Path) -> np.ndarray:
+    pixels = read_image(path).pixels
+    # JPEG leaves the black around an edge not quite black.
+    return pixels > pixels.max() // 2 if formats.input_format(path) is formats.JPEG else pixels
