@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.colour import linear_to_srgb
 from intrinsic_torch.shading.metrics import lmse
 from intrinsic_torch.shading.model import BLACK, known_pixels, masked_mean, mean_brightness
+from intrinsic_torch.shading.page_scores import fitted_to
 
 EARLIER_STAGE_WEIGHT = 0.3
 LARGEST_LOG_ERROR = 5.0
@@ -53,6 +53,5 @@ def _edge_error(error: Tensor, known: Tensor) -> Tensor:
 
 def _page_error(albedo: Tensor, clean: Tensor, known: Tensor) -> Tensor:
     """The root mean squared error in sRGB, after one gain for each channel."""
-    albedo, clean = linear_to_srgb(albedo), linear_to_srgb(clean)
-    gain = masked_mean(albedo * clean, known) / masked_mean(albedo * albedo, known).clamp_min(1e-6)
-    return torch.sqrt(masked_mean((gain * albedo - clean).square(), known).mean(1) + 1e-5).mean()
+    albedo, clean = fitted_to(albedo, clean, known)
+    return torch.sqrt(masked_mean((albedo - clean).square(), known).mean(1) + 1e-5).mean()

@@ -65,7 +65,7 @@ def _cut_out(pair: Pair) -> Tensor:
     if not (image.any() and shading.any()):
         raise InputError(f"{pair.name}: its image or its shading is black inside the mask")
     rows, columns = (mask[0].any(axis).nonzero() for axis in (1, 0))
-    planes = torch.cat([image / image.max(), shading / shading.max(), mask])
+    planes = torch.cat([image / image.max(), shading / image.max(), mask])
     planes = planes[:, rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
     size = [max(length * SIDE // max(*planes.shape[1:], SIDE), 1) for length in planes.shape[1:]]
     return F.interpolate(planes[None], size, mode="bilinear", antialias=True)[0]

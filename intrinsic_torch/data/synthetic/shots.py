@@ -19,7 +19,7 @@ def raw_shot(canvas: Canvas, layers: Layers) -> Batch:
 
 
 def finished_shot(canvas: Canvas, layers: Layers, is_page: bool = False) -> Batch:
-    """An everyday camera's picture, decoded as sRGB: glare, noise, a tone curve, clipping, sharpening, JPEG."""
+    """An everyday camera, read as sRGB: glare, noise, a tone curve, clipping, sharpening, JPEG."""
     light, shading = _expose(canvas, layers, widest_blur=1.0)
     exposure = canvas.either(0.85, canvas.uniform(0.35, 1.0), canvas.uniform(1.0, 1.7))
     light, shading = light * exposure, shading * exposure

@@ -1,0 +1,148 @@
+"""Train every parameter of a shading model through the solver, from scratch or from a shipped model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from intrinsic_torch.data.batches import Batch, Pair, seeded_batches
+from intrinsic_torch.data.documents import documents
+from intrinsic_torch.data.photos import bsd, embedded_photos
+from intrinsic_torch.data.splits import SPLITS
+from intrinsic_torch.data.synthetic.measured import Measured
+from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
+from intrinsic_torch.data.synthetic.stock import make_stock
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.experiments.datasets import shading_pairs
+from intrinsic_torch.experiments.page_scoring import score_pages
+from intrinsic_torch.experiments.run import Metrics, Run
+from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
+from intrinsic_torch.experiments.scoring import ShadingEstimator, score_shading
+from intrinsic_torch.experts.architecture import Architecture, StageLayout
+from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.models import channels_last, load_model, save_model
+from intrinsic_torch.shading.api import decompose
+from intrinsic_torch.shading.losses import shading_loss
+from intrinsic_torch.shading.model import CONTEXT_PLANES, estimate_log_shading
+from intrinsic_torch.shading.page_scores import blurred_background
+from intrinsic_torch.training import trainer
+
+_HELD_OUT_PICTURES, _HELD_OUT_SIDE = 16, 448
+
+
+@dataclass
+class Config(ExperimentConfig):
+    subject: str = one_of("scene", ("scene", "page"))
+    # The shipped model that `evaluate` scores when it is given no checkpoint.
+    shipped: str | None = None
+    # Without `init`, start from the shipped model, not from scratch.
+    from_shipped: bool = False
+    coarse: StageLayout | None = None
+    fine: StageLayout = field(default_factory=StageLayout)
+    mix: Mix = field(default_factory=lambda: Mix(measured=1))
+    crop: int = bounded(256, 32, 1024)
+    # How many steps' batches are made at once. A GPU wants many.
+    bulk: int = positive(8)
+    train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
+
+
+def loss(model: Pipeline, batch: Batch) -> Tensor:
+    estimates = estimate_log_shading(model, batch.observed, batch.mask)
+    return shading_loss(estimates, batch.observed, batch.target, batch.mask, model.architecture.subject)
+
+
+def train(config: Config, run: Run) -> Metrics:
+    start = config.init or (config.shipped if config.from_shipped else None)
+    if start is None:
+        stages = [config.fine] if config.coarse is None else [config.coarse, config.fine]
+        model = Pipeline(Architecture("shading", 3, CONTEXT_PLANES, stages, subject=config.subject))
+    else:
+        model = load_model(start, "shading")
+        if any(stage.descriptor != "learned" for stage in model.architecture.stages):
+            raise InputError(f"{start}: a model of the paper's kind goes on training with experiment=shading")
+    model = channels_last(model.to(run.device).requires_grad_())
+    pictures = _training_pictures(config, run.device)
+    validation = _pairs(config, "validation")
+    score = score_pages if model.architecture.subject == "page" else score_shading
+    before = {} if start is None else score({"before": _estimator(model)}, validation, run)
+
+    def validate(step: int) -> None:
+        scores = score({"model": _estimator(model)}, validation, run, "validation", step)["model"]
+        run.dashboard.scalars({f"validation/{name}": value for name, value in scores.items()}, step)
+        run.dashboard.histogram("alpha", model.stages[-1].experts.alpha.abs(), step)
+
+    steps = trainer.train(
+        model,
+        seeded_batches(pictures, config.train.batch_size, config.seed, run.device, config.bulk),
+        loss,
+        config.train,
+        run.state_folder / "training.pt",
+        lambda name, value, step: run.dashboard.scalars({name: value}, step),
+        validate,
+    )
+    if run.is_main:
+        save_model(model, run.model_path, half=True)
+    run.say(f"Trained for {steps} steps. Scores on the validation split:")
+    return before | score({"model": _estimator(model)}, validation, run)
+
+
+def evaluate(config: Config, run: Run) -> Metrics:
+    source = config.checkpoint or config.shipped
+    if source is None:
+        raise InputError(
+            f"checkpoint: no model is shipped for {config.name}, so name one with checkpoint=FILE"
+        )
+    if config.checkpoint is None:
+        run.say(f"No checkpoint given: scoring the shipped model {source}.")
+    model = load_model(source, "shading", run.device)
+    pairs = _pairs(config, config.data.split)
+    if model.architecture.subject == "page":
+        baselines: dict[str, ShadingEstimator] = {
+            "input": lambda image, _: torch.ones_like(image),
+            "blurred background": lambda image, _: blurred_background(image),
+        }
+        return score_pages(baselines | {"model": _estimator(model)}, pairs, run, "results")
+    baselines = {"image as shading": lambda image, _: image.mean(1, keepdim=True)}
+    return score_shading(baselines | {"model": _estimator(model)}, pairs, run, "results")
+
+
+def _estimator(model: Pipeline) -> ShadingEstimator:
+    return lambda image, mask: decompose(image, mask, linear=True, model=model).shading
+
+
+def _training_pictures(config: Config, device: torch.device) -> Callable[[int, torch.Generator], Batch]:
+    name, mix = config.data.name, config.mix
+    if name == "documents":
+        raise InputError("data: the documents set is for scoring; train on your own pairs with data=folder")
+    if name == "generated" and mix.needs_examples:
+        raise InputError("mix: data=generated has no measured examples to show, recolour or repaint")
+    if name != "generated" and not mix.needs_examples:
+        raise InputError(f"mix.measured: at 0, training would never see data={name}")
+    examples = Measured(shading_pairs(config.data, "train"), device) if mix.needs_examples else None
+    stock = None
+    if mix.needs_stock:
+        photos = bsd("train", config.data.root) if name in ("mit", "generated") else embedded_photos("train")
+        stock = make_stock([photo.target for photo in photos], device)
+    return mixed_pictures(mix, config.crop, stock, examples)
+
+
+def _pairs(config: Config, split: str) -> list[Pair]:
+    if config.data.name == "generated":
+        return generated_pairs(config.subject, split, config.data.limit or _HELD_OUT_PICTURES)
+    if config.data.name != "documents":
+        return shading_pairs(config.data, split)
+    if config.data.root is None:
+        raise InputError("data.root: data=documents needs the folder that holds photo/ and clean/")
+    return documents(config.data.root)[: config.data.limit]
+
+
+def generated_pairs(subject: str, split: str, count: int) -> list[Pair]:
+    """Pages or scenes with other text and photos than training's, the same on any device."""
+    seed = 1 + SPLITS.index(split)
+    stock = make_stock([photo.target for photo in embedded_photos("test")], torch.device("cpu"), 24, seed)
+    mix = Mix(pages=1, takes=1) if subject == "page" else Mix(scenes=1, takes=1)
+    batch = mixed_pictures(mix, _HELD_OUT_SIDE, stock, None)(count, torch.Generator().manual_seed(seed))
+    return [
+        Pair(f"{subject}{index + 1}", batch.observed[index], batch.target[index]) for index in range(count)
+    ]
