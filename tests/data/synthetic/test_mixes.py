@@ -1,0 +1,76 @@
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from intrinsic_torch.data.batches import Pair
+from intrinsic_torch.data.synthetic.canvas import Canvas
+from intrinsic_torch.data.synthetic.measured import Measured
+from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
+from intrinsic_torch.data.synthetic.paper import crumpled_paper, simple_shapes
+from intrinsic_torch.data.synthetic.stock import make_stock
+from intrinsic_torch.errors import InputError
+
+EVERYTHING = Mix(objects=1, scenes=1, pages=1, measured=1, recoloured=1, repainted=1, takes=2)
+
+
+def half_albedo_pair():
+    shading = torch.linspace(0.2, 1, 90).expand(1, 70, 90)
+    mask = torch.ones(1, 70, 90, dtype=torch.bool)
+    mask[:, :10] = False
+    return Pair("ramp", 0.5 * shading * mask, shading, mask)
+
+
+def maker(mix, device, size=48):
+    stock = make_stock([torch.rand(3, 40, 60), torch.rand(1, 50, 30)], device, sheets=4)
+    return mixed_pictures(mix, size, stock, Measured([half_albedo_pair()], device))
+
+
+@settings(max_examples=5)
+@given(count=st.integers(1, 20), size=st.integers(32, 50), seed=st.integers(0, 1000))
+def test_any_count_and_size_gives_finite_pictures(device, count, size, seed):
+    batch = maker(EVERYTHING, device, size)(count, torch.Generator(device).manual_seed(seed))
+    assert batch.observed.shape == batch.target.shape == (count, 3, size, size)
+    assert batch.mask.shape == (count, 1, size, size) and batch.mask.device.type == device.type
+    assert batch.observed.isfinite().all() and batch.target.isfinite().all()
+    assert (batch.observed >= 0).all() and (batch.target >= 0).all()
+
+
+def test_the_generator_alone_decides_the_pictures():
+    make, state = maker(EVERYTHING, torch.device("cpu")), torch.get_rng_state()
+    first, again, other = (make(12, torch.Generator().manual_seed(seed)).observed for seed in (1, 1, 2))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_dividing_a_page_by_its_shading_leaves_white_paper():
+    batch = maker(Mix(pages=1, takes=1), torch.device("cpu"), 96)(16, torch.Generator().manual_seed(0))
+    paper = (batch.observed / batch.target).mean(1).flatten(1).quantile(0.8, dim=1)
+    assert paper.median().item() == pytest.approx(1, abs=0.04)
+
+
+def test_views_of_a_measured_example_keep_its_albedo(device):
+    canvas = Canvas(6, 64, torch.Generator(device).manual_seed(0))
+    _, albedo, mask = Measured([half_albedo_pair()], device).views(canvas)
+    inside = albedo.masked_select(mask)
+    assert mask.any() and not mask.all()
+    torch.testing.assert_close(inside, torch.full_like(inside, 0.5), atol=2e-3, rtol=0)
+
+
+def test_a_black_example_is_named():
+    with pytest.raises(InputError, match="night"):
+        Measured([Pair("night", torch.zeros(3, 8, 8), torch.ones(1, 8, 8))], torch.device("cpu"))
+
+
+def test_an_empty_mix_is_refused():
+    with pytest.raises(InputError, match="mix"):
+        Mix()
+
+
+@pytest.mark.parametrize("generate", [crumpled_paper, simple_shapes])
+def test_paper_images_are_shading_darkened_by_marks(generate):
+    batch = generate(4, seed=3)
+    albedo = batch.observed / batch.target
+    assert batch.observed.shape == (4, 1, 127, 127)
+    assert albedo.max() < 1.1 and 0.03 < (albedo < 0.8).float().mean() < 0.6
+    assert torch.equal(batch.observed, generate(4, seed=3).observed)

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from intrinsic_torch.colour import srgb_to_linear
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.experts.architecture import Architecture, StageLayout
+from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.shading import api
+from intrinsic_torch.shading.api import decompose
+from intrinsic_torch.shading.model import CONTEXT_PLANES
+
+SIDES = st.integers(1, 40)
+
+
+def untrained(subject):
+    torch.manual_seed(1)
+    stage = StageLayout(widths=[8, 8], solver_steps=4, preconditioner="spectral")
+    return Pipeline(Architecture("shading", 3, CONTEXT_PLANES, [stage], subject=subject)).requires_grad_(
+        False
+    )
+
+
+@pytest.fixture(params=["scene", "page"])
+def model(request, monkeypatch):
+    """These properties hold whatever the weights. A tiny working size sends half the images through upsampling."""
+    monkeypatch.setitem(api.WORKING_PIXELS, request.param, 400)
+    return untrained(request.param)
+
+
+@given(image=arrays(np.uint8, st.tuples(SIDES, SIDES, st.integers(1, 4))))
+def test_the_parts_multiply_to_the_linear_image(model, image):
+    shading, albedo = decompose(image, model=model)
+    colours = image[..., : 1 if image.shape[2] < 3 else 3] / 255
+    expected = np.where(colours <= 0.04045, colours / 12.92, ((colours + 0.055) / 1.055) ** 2.4)
+    assert shading.shape == albedo.shape == expected.shape
+    assert (shading > 0).all()
+    np.testing.assert_allclose(shading * albedo, expected, rtol=1e-5, atol=1e-7)
+
+
+@given(image=arrays(np.float32, st.tuples(SIDES, SIDES, st.just(3)), elements=st.floats(-2, 1e4, width=32)))
+def test_any_float_values_give_finite_parts(model, image):
+    shading, albedo = decompose(image, linear=True, model=model)
+    assert np.isfinite(shading).all() and np.isfinite(albedo).all()
+    np.testing.assert_allclose(shading * albedo, image, rtol=1e-5, atol=1e-20)
+
+
+@pytest.mark.parametrize("side", [1, 15, 45])
+@pytest.mark.parametrize("value", [0, 150, 255])
+def test_a_constant_image_has_constant_shading(model, side, value):
+    shading, albedo = decompose(np.full((side, side), value, np.uint8), model=model)
+    np.testing.assert_allclose(shading, shading.mean(), rtol=1e-4)
+    unchanged = float(srgb_to_linear(torch.tensor(value / 255)))
+    np.testing.assert_allclose(
+        albedo, value > 0 if model.architecture.subject == "page" else unchanged, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("side", [18, 50])
+@pytest.mark.parametrize("as_alpha", [False, True])
+def test_the_background_has_no_effect_inside_a_mask(model, side, as_alpha):
+    inside = torch.zeros(1, side, side, dtype=torch.bool)
+    inside[:, 3:-5, 4:-2] = True
+    image = torch.rand(3, side, side)
+    results = []
+    for each in (image, torch.where(inside, image, 5 * torch.rand_like(image))):
+        arguments = (torch.cat([each, inside]),) if as_alpha else (each, inside)
+        results.append(decompose(*arguments, model=model).shading)
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("exposure", [1e-6, 300.0])
+def test_exposure_only_scales_the_shading(model, exposure):
+    image = torch.rand(3, 30, 33)
+    ratio = decompose(image * exposure, linear=True, model=model).shading
+    ratio = ratio / decompose(image, linear=True, model=model).shading
+    torch.testing.assert_close(ratio / ratio.mean(), torch.ones_like(ratio), atol=1e-3, rtol=0)
+
+
+def test_a_batch_equals_its_items_and_stays_on_its_device(model, device):
+    images = torch.rand(2, 3, 25, 31, device=device) * torch.tensor([1.0, 0.1], device=device).view(
+        2, 1, 1, 1
+    )
+    model.to(device)
+    together = decompose(images, model=model).albedo
+    assert together.device == images.device
+    torch.testing.assert_close(
+        together, torch.stack([decompose(each, model=model).albedo for each in images])
+    )
+
+
+@pytest.mark.parametrize("side", [16, 30])
+def test_the_gradient_matches_a_finite_difference(model, side):
+    image = torch.rand(3, side, side) * 0.5 + 0.25
+    image[:, :2, :2] = 0
+    probe, direction = torch.randn_like(image), torch.randn_like(image) * (image > 0)
+
+    def score(values):
+        log_shading = decompose(values, model=model).shading.log()
+        return ((log_shading - log_shading.mean((1, 2), keepdim=True)) * probe).sum()
+
+    (gradient,) = torch.autograd.grad(score(image.requires_grad_()), image)
+    with torch.no_grad():
+        expected = (score(image + 1e-3 * direction) - score(image - 1e-3 * direction)) / 2e-3
+    assert gradient.isfinite().all()
+    assert (gradient * direction).sum().item() == pytest.approx(expected.item(), rel=0.1, abs=0.05)
+
+
+def test_autocast_and_inference_mode_change_nothing(model):
+    image = torch.rand(3, 24, 24)
+    original, expected = image.clone(), decompose(image, linear=True, model=model).albedo
+    with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(decompose(image, linear=True, model=model).albedo, expected)
+    assert torch.equal(image, original)
+
+
+def test_a_grey_patch_model_gives_grey_shading_for_a_colour_image():
+    stage = StageLayout("basic", "derivatives", n_experts=4)
+    shading, _ = decompose(
+        np.random.default_rng(0).random((20, 20, 3)), model=Pipeline(Architecture("shading", stages=[stage]))
+    )
+    assert shading.dtype == np.float64 and shading.std() > 0
+    np.testing.assert_allclose(shading[..., 0], shading[..., 2], rtol=1e-5)
+
+
+def test_a_denoiser_is_refused():
+    with pytest.raises(InputError, match="a denoise model"):
+        decompose(np.ones((4, 4)), model=Pipeline(Architecture("denoise")))
