@@ -26,7 +26,7 @@ class PublicSet:
     @cached_property
     def registry(self) -> dict[str, str]:
         lines = self.checksums.read_text(encoding="utf-8").splitlines()
-        return {name: digest for name, digest in sorted(line.split() for line in lines)}
+        return dict(sorted(line.split() for line in lines))
 
     @property
     def files(self) -> list[str]:

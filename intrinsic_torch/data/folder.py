@@ -47,7 +47,7 @@ def shading_folder(split: str, root: str | Path, *, linear: bool = False) -> lis
 
 
 def marker_folder(split: str, root: str | Path, *, linear: bool = False) -> list[Pair]:
-    """Photos of paper drawn on in green, which shows in the red channel and leaves the green one as shading."""
+    """Photos of paper drawn on in green: the ink shows in the red channel, and the green is the shading."""
 
     def read(name: str, files: Files) -> Pair:
         photo = _read_light(files["image"], linear)

@@ -17,7 +17,7 @@ _VALIDATION_SCENES = ("_desk_", "_book_", "_comproom_")
 
 
 def polyu(split: str, root: str | Path | None = None) -> list[Pair]:
-    """`(3, 512, 512)` noisy and clean crops: Canon for training and validation, Nikon and Sony for testing."""
+    """Noisy and clean crops: Canon for training and validation, Nikon and Sony for testing."""
     names = [file.removesuffix("_real.JPG") for file in POLYU.files if file.endswith("_real.JPG")]
     canon = [name for name in names if name.startswith("Canon")]
     held_out = [name for name in canon if any(scene in name for scene in _VALIDATION_SCENES)]

@@ -41,7 +41,7 @@ class Dashboard:
             self._writer.add_figure(name, figure, step)
 
     def pictures(self, name: str, columns: Mapping[str, Sequence[Tensor]], step: int = 0) -> None:
-        """A figure with one titled column for each entry. Images are `(C, H, W)`, ready to look at in 0..1."""
+        """A figure with a titled column for each entry. Images are `(C, H, W)`, shown from 0 to 1."""
         if not self.enabled:
             return
         from matplotlib.figure import Figure

@@ -51,6 +51,7 @@ def launch(command: str, arguments: argparse.Namespace) -> None:
                 return
             # Checked before Hydra makes a folder for the run.
             composed = app.compose_config(command, overrides, RunMode.RUN)
+            HydraConfig.instance().set_config(composed)
             _, config = experiment_of(command, composed)
             if arguments.cfg:
                 print(as_yaml(config), end="")

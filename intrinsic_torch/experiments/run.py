@@ -39,6 +39,12 @@ class Run:
         if self.is_main:
             print(message, flush=True)
 
+    def model_to_score(self, config: ExperimentConfig, shipped: str) -> str:
+        """The checkpoint, or else the `shipped` model, and a word to the user that it is that one."""
+        if config.checkpoint is None:
+            self.say(f"No checkpoint given: scoring the shipped model, {shipped}.")
+        return config.checkpoint or shipped
+
     def record_config(self, command: str, config: ExperimentConfig) -> None:
         """Write the resolved config, unless that would mix this run with another one's training."""
         path = self.folder / "config.yaml"

@@ -12,7 +12,7 @@ from intrinsic_torch.devices import full_precision
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.criteria import Neighbours, Prior, named_criterion
 
-_FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 4096, 32768
+_FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 4096, 8192
 _LOWEST_LOG_ODDS = -30.0  # a share of 1e-13 changes nothing, and smaller ones turn into slow denormals
 
 
@@ -25,7 +25,7 @@ def boost(
     """
     if n_experts < 1:
         raise InputError(f"n_experts must be at least 1, not {n_experts}")
-    booster = Booster(patches, targets, bandwidth, **options)
+    booster = Booster(torch.as_tensor(patches), torch.as_tensor(targets), bandwidth, **options)
     for _ in range(n_experts):
         booster.step()
     return booster.experts()
@@ -39,7 +39,8 @@ class RunningMixture:
 
     def __init__(self, patches: Tensor, targets: Tensor, gates: int, bandwidth: float) -> None:
         self.bandwidth = bandwidth
-        self.features = F.pad(patches, (0, 1), value=1.0).T.contiguous()  # (d + 1, M)
+        self.rows = F.pad(patches, (0, 1), value=1.0)  # (M, d + 1): quick to pick samples from
+        self.features = self.rows.T.contiguous()  # quick to pass over
         self.targets = targets.T.reshape(gates, -1, len(targets)).contiguous()  # (G, J, M)
         self.estimate = torch.zeros_like(self.targets)
         self.log_normaliser: Tensor | None = None  # (G, 1, M)
@@ -52,8 +53,11 @@ class RunningMixture:
             self.log_normaliser = logits
             return torch.ones_like(logits)
         log_odds = logits.sub_(self.log_normaliser).clamp_(min=_LOWEST_LOG_ODDS)
-        self.log_normaliser += F.softplus(log_odds)
-        return log_odds.sigmoid_()
+        # Softplus and sigmoid from one exponential, which is several times quicker than calling both.
+        odds = log_odds.clamp(max=-_LOWEST_LOG_ODDS).exp_()
+        growth = odds + 1
+        self.log_normaliser += torch.maximum(growth.log(), log_odds)
+        return odds.div_(growth)
 
     def blend(self, share: Tensor, coefficients: Tensor) -> None:
         """Mix in the admitted experts, whose coefficients are `(G, J, d + 1)`."""
@@ -97,7 +101,7 @@ class Booster:
         dtype = torch.promote_types(patches.dtype, torch.float32)
         targets = self.criterion.encode(targets.detach().to(patches.device, dtype))
         self.mixture = RunningMixture(patches.detach().to(dtype), targets, self.gates, bandwidth)
-        self._unused = torch.ones_like(self.mixture.targets[:, 0])
+        self.unused = torch.ones_like(self.mixture.targets[:, 0])  # 0 for the samples that are prototypes
         self._solve_dtype = torch.float32 if patches.device.type == "mps" else torch.float64
         self._prototypes: list[Tensor] = []
         self._coefficients: list[Tensor] = []
@@ -116,10 +120,10 @@ class Booster:
         """Add one expert to each gate."""
         # Each step has its own stream, so a resumed fit makes the same choices.
         chance = random.Random(f"{self.seed}/{len(self)}")
-        with full_precision(self._unused.device):
+        with full_precision(self.unused.device):
             chosen = self._choose(chance)
-            self._unused.scatter_(1, chosen[:, None], 0.0)
-            prototypes = self.mixture.features[:-1, chosen].T
+            self.unused.scatter_(1, chosen[:, None], 0.0)
+            prototypes = self.mixture.rows[chosen, :-1]
             share = self.mixture.admit(prototypes)
             coefficients = self.criterion.fit(self._neighbours(share, chance), self._prior()).to(share.dtype)
             self.mixture.blend(share, coefficients)
@@ -134,31 +138,23 @@ class Booster:
         """Prototypes `(G, N, d)` and coefficients `(N, K, d + 1)` so far."""
         return torch.stack(self._prototypes, dim=1), torch.stack(self._coefficients).flatten(1, 2)
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """All that a booster built with the same arguments needs to carry on from here."""
-        assert self.mixture.log_normaliser is not None, "there is nothing to save before the first step"
-        return {
-            "prototypes": torch.stack(self._prototypes),
-            "coefficients": torch.stack(self._coefficients),
-            "estimate": self.mixture.estimate.clone(),
-            "log_normaliser": self.mixture.log_normaliser.clone(),
-            "unused": self._unused.clone(),
-        }
-
-    def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        state = {name: tensor.to(self._unused, copy=True) for name, tensor in state.items()}
-        self._prototypes, self._coefficients = list(state["prototypes"]), list(state["coefficients"])
-        self.mixture.estimate, self.mixture.log_normaliser = state["estimate"], state["log_normaliser"]
-        self._unused = state["unused"]
+    def adopt(self, prototypes: Tensor, coefficients: Tensor) -> None:
+        """Take over experts fitted earlier, in the shapes of `experts`, so that later steps add to them."""
+        prototypes, coefficients = prototypes.detach().to(self.unused), coefficients.detach().to(self.unused)
+        with full_precision(self.unused.device):
+            for index, expert in enumerate(coefficients.unflatten(1, (self.gates, -1))):
+                self.mixture.blend(self.mixture.admit(prototypes[:, index]), expert)
+                self._prototypes.append(prototypes[:, index])
+                self._coefficients.append(expert)
 
     def _choose(self, chance: random.Random) -> Tensor:
         """The index of each gate's next prototype."""
         if not self._prototypes or chance.random() < self.random_share:
-            index = chance.randrange(self._unused.shape[1])
-            return torch.full((self.gates,), index, device=self._unused.device)
+            index = chance.randrange(self.unused.shape[1])
+            return torch.full((self.gates,), index, device=self.unused.device)
         loss = self.criterion.loss(self.mixture.estimate, self.mixture.targets).sum(1)
         # A sample that no expert can fit would otherwise be chosen again and again.
-        return loss.mul_(self._unused).max(-1).indices
+        return loss.mul_(self.unused).max(-1).indices
 
     def _prior(self) -> Prior:
         if not self._coefficients:
@@ -181,9 +177,10 @@ class Booster:
             spacing = cumulative[:, -1:] / size
             marks = (torch.arange(size, device=share.device) + chance.random()) * spacing
             drawn = torch.searchsorted(cumulative, marks).clamp_(max=samples - 1)[:, None]
-            features, targets, estimate, share = (
-                values.expand(self.gates, -1, -1).gather(2, drawn.expand(-1, values.shape[1], -1))
-                for values in (features, targets, estimate, share)
+            features = mixture.rows.index_select(0, drawn.flatten()).unflatten(0, (self.gates, size)).mT
+            targets, estimate, share = (
+                values.gather(2, drawn.expand(-1, values.shape[1], -1))
+                for values in (targets, estimate, share)
             )
             count = spacing[:, None] / share
         parts = (features, targets, (1 - share) * estimate, share, count)
@@ -192,9 +189,8 @@ class Booster:
 
 def _check(patches: Tensor, targets: Tensor, **positive: float) -> None:
     if patches.ndim != 2 or targets.ndim != 2 or len(patches) != len(targets) or targets.numel() == 0:
-        raise InputError(
-            f"expected (M, d) patches and (M, K) targets, not {tuple(patches.shape)} and {tuple(targets.shape)}"
-        )
+        shapes = f"{tuple(patches.shape)} and {tuple(targets.shape)}"
+        raise InputError(f"expected (M, d) patches and (M, K) targets, not {shapes}")
     if not (patches.isfinite().all() and targets.isfinite().all()):
         raise InputError("the patches or targets hold NaN or infinite values")
     for name, value in positive.items():

@@ -29,7 +29,7 @@ class Prior:
 
 @dataclass
 class Criterion:
-    """Squared error, which the other criteria build on. `grey_level` is one 8-bit step in the data's units."""
+    """Squared error, which the others build on. `grey_level` is one 8-bit step in the data's units."""
 
     grey_level: float = 1.0
 

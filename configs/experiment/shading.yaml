@@ -1,0 +1,15 @@
+# @package _global_
+# A quick version of the paper's shading estimator. It trains the shipped `shading_small`.
+defaults:
+  - override /data: paper
+
+kind: paper_shading
+crop_size: 127
+boost:
+  n_experts: 300
+train:
+  steps: 100
+  batch_size: 4
+  learning_rate: 0.1
+  warmup_steps: 0
+  validate_every: 25

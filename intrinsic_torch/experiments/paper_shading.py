@@ -1,0 +1,113 @@
+"""Shading as Tappen, Adelson and Freeman (2006) estimate it: boosted experts on log derivatives, in grey."""
+
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.experiments import boosted
+from intrinsic_torch.experiments.datasets import shading_pairs
+from intrinsic_torch.experiments.log_shading import (
+    GREY_LEVEL,
+    LOSSES,
+    fitted_baselines,
+    in_linear_light,
+    log_crops,
+)
+from intrinsic_torch.experiments.run import Metrics, Run
+from intrinsic_torch.experiments.schema import one_of
+from intrinsic_torch.experiments.scoring import ShadingEstimator, score_shading
+from intrinsic_torch.experts.architecture import Architecture
+from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.models import load_model, save_model
+from intrinsic_torch.shading.api import decompose
+from intrinsic_torch.shading.baselines import ClassifiedDerivatives
+
+SHIPPED_MODEL = "shading_small"
+_VARIANTS = {
+    "basic": {"patches": "basic"},
+    "lorentzian": {"criterion": "lorentzian"},
+    "classification": {"criterion": "classification"},
+}
+
+
+@dataclass
+class Config(boosted.BoostedConfig):
+    loss: str = one_of("mse", LOSSES)  # the image error on which the weights and Retinex are trained
+    compare: list[str] = field(default_factory=list)  # further models to boost and score, from _VARIANTS
+    both_folds: bool = False  # MIT: repeat with the folds swapped, and report the mean
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.compare) - set(_VARIANTS):
+            raise InputError(f"compare: there is no {min(unknown)}; choose from {', '.join(_VARIANTS)}")
+
+
+def train(config: Config, run: Run) -> Metrics:
+    model, metrics = _train_and_score(config, run, prefix="")
+    if run.is_main:
+        save_model(model, run.model_path)
+    if not (config.both_folds and config.data.name == "mit"):
+        return metrics
+    swapped = replace(config, data=replace(config.data, fold=3 - config.data.fold))
+    _, others = _train_and_score(swapped, run, prefix=f"fold{swapped.data.fold}_")
+    return {
+        method: {name: fmean([value, others[method][name]]) for name, value in scores.items()}
+        for method, scores in metrics.items()
+    }
+
+
+def evaluate(config: Config, run: Run) -> Metrics:
+    model = load_model(run.model_to_score(config, SHIPPED_MODEL), "shading", run.device)
+    scored = shading_pairs(config.data, config.data.split)
+    methods = fitted_baselines(shading_pairs(config.data, "train"), run.device, config.loss)
+    if boosted.is_boosted(model):
+        methods["unweighted"] = decomposer(boosted.without_weights(model))
+    return score_shading({**methods, "model": decomposer(model)}, scored, run, config.data.split)
+
+
+def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, Metrics]:
+    start = boosted.starting_model(config, "shading", run)
+    training, validation, scored = (
+        shading_pairs(config.data, split) for split in ("train", "validation", config.data.split)
+    )
+    task = boosted.Task(
+        Architecture("shading"),
+        filters="derivatives",
+        grey_level=GREY_LEVEL,
+        train=log_crops(training, config.crop_size, run.device),
+        validation=log_crops(validation, config.crop_size, run.device),
+        loss=LOSSES[config.loss],
+    )
+    model = boosted.boost_model(task, config, run, f"{prefix}experts", start)
+    patches = boosted.only_stage(model).layout.descriptor
+
+    def validate(step: int) -> dict[str, float]:
+        return score_shading({"estimate": decomposer(model)}, validation, run, f"{prefix}validation", step)[
+            "estimate"
+        ]
+
+    boosted.learn_weights(model, task, config, run, f"{prefix}weights", validate)
+    variants = {}
+    for name in config.compare:
+        variant = boosted.boost_model(task, config, run, prefix + name, None, **_VARIANTS[name])
+        classifier = ClassifiedDerivatives(boosted.only_stage(variant))
+        variants[name] = in_linear_light(classifier) if name == "classification" else decomposer(variant)
+
+    methods = fitted_baselines(training, run.device, config.loss)
+    if "basic" in variants:
+        methods["basic"] = variants.pop("basic")  # the paper's table has it before the multiscale patches
+    methods |= {
+        patches: decomposer(boosted.without_weights(model)),
+        "weighted": decomposer(model),
+        **variants,
+    }
+    on_training, metrics = (
+        score_shading(methods, training, run),
+        score_shading(methods, scored, run, prefix + "test"),
+    )
+    for method, scores in on_training.items():
+        metrics[method] |= {f"train_{name}": value for name, value in scores.items()}
+    return model, metrics
+
+
+def decomposer(model: Pipeline) -> ShadingEstimator:
+    return lambda image, mask: decompose(image, mask, linear=True, model=model).shading
