@@ -1,7 +1,7 @@
 """Train every parameter of a shading model through the solver, from scratch or from a shipped model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -15,17 +15,17 @@ from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
 from intrinsic_torch.data.synthetic.stock import make_stock
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.datasets import shading_pairs
-from intrinsic_torch.experiments.page_scoring import score_pages
+from intrinsic_torch.experiments.log_shading import fitted_baselines
+from intrinsic_torch.experiments.page_scoring import PAGE_BASELINES, score_pages
+from intrinsic_torch.experiments.paper_shading import decomposer
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
-from intrinsic_torch.experiments.scoring import ShadingEstimator, score_shading
+from intrinsic_torch.experiments.scoring import score_shading
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model, save_model
-from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.losses import shading_loss
 from intrinsic_torch.shading.model import CONTEXT_PLANES, estimate_log_shading
-from intrinsic_torch.shading.page_scores import blurred_background
 from intrinsic_torch.training import trainer
 
 _HELD_OUT_PICTURES, _HELD_OUT_SIDE = 16, 448
@@ -65,10 +65,10 @@ def train(config: Config, run: Run) -> Metrics:
     pictures = _training_pictures(config, run.device)
     validation = _pairs(config, "validation")
     score = score_pages if model.architecture.subject == "page" else score_shading
-    before = {} if start is None else score({"before": _estimator(model)}, validation, run)
+    before = {} if start is None else score({"before": decomposer(model)}, validation, run)
 
     def validate(step: int) -> None:
-        scores = score({"model": _estimator(model)}, validation, run, "validation", step)["model"]
+        scores = score({"model": decomposer(model)}, validation, run, "validation", step)["model"]
         run.dashboard.scalars({f"validation/{name}": value for name, value in scores.items()}, step)
         run.dashboard.histogram("alpha", model.stages[-1].experts.alpha.abs(), step)
 
@@ -84,31 +84,20 @@ def train(config: Config, run: Run) -> Metrics:
     if run.is_main:
         save_model(model, run.model_path, half=True)
     run.say(f"Trained for {steps} steps. Scores on the validation split:")
-    return before | score({"model": _estimator(model)}, validation, run)
+    return before | score({"model": decomposer(model)}, validation, run)
 
 
 def evaluate(config: Config, run: Run) -> Metrics:
-    source = config.checkpoint or config.shipped
-    if source is None:
-        raise InputError(
-            f"checkpoint: no model is shipped for {config.name}, so name one with checkpoint=FILE"
-        )
-    if config.checkpoint is None:
-        run.say(f"No checkpoint given: scoring the shipped model {source}.")
-    model = load_model(source, "shading", run.device)
-    pairs = _pairs(config, config.data.split)
+    if config.checkpoint is None and config.shipped is None:
+        raise InputError(f"checkpoint: no model is shipped for {config.name}; name one with checkpoint=FILE")
+    model = load_model(run.model_to_score(config, str(config.shipped)), "shading", run.device)
+    pairs, methods = _pairs(config, config.data.split), {"model": decomposer(model)}
     if model.architecture.subject == "page":
-        baselines: dict[str, ShadingEstimator] = {
-            "input": lambda image, _: torch.ones_like(image),
-            "blurred background": lambda image, _: blurred_background(image),
-        }
-        return score_pages(baselines | {"model": _estimator(model)}, pairs, run, "results")
-    baselines = {"image as shading": lambda image, _: image.mean(1, keepdim=True)}
-    return score_shading(baselines | {"model": _estimator(model)}, pairs, run, "results")
-
-
-def _estimator(model: Pipeline) -> ShadingEstimator:
-    return lambda image, mask: decompose(image, mask, linear=True, model=model).shading
+        return score_pages(PAGE_BASELINES | methods, pairs, run, "results")
+    if config.data.name == "documents":
+        raise InputError("data: pages with clean shots can only score a page model, such as document")
+    training = _pairs(replace(config, data=replace(config.data, all_lights=False)), "train")
+    return score_shading(fitted_baselines(training, run.device, "lmse") | methods, pairs, run, "results")
 
 
 def _training_pictures(config: Config, device: torch.device) -> Callable[[int, torch.Generator], Batch]:

@@ -11,8 +11,12 @@ from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.mit import MeasuredPair
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.scoring import ShadingEstimator, as_batch
-from intrinsic_torch.shading.page_scores import page_psnr
+from intrinsic_torch.shading.page_scores import blurred_background, page_psnr
 
+PAGE_BASELINES: dict[str, ShadingEstimator] = {
+    "input": lambda image, _: torch.ones_like(image),
+    "blurred_background": lambda image, _: blurred_background(image),
+}
 _PAGES_SHOWN = 4
 
 

@@ -88,10 +88,8 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     known = known_pixels(small, small_mask)
     floor = BLACK * mean_brightness(small, known)
     log_shading = estimate_log_shading(model, small, small_mask)[-1]
-    if light.shape[1] == 1:
-        log_shading = log_shading.mean(1, keepdim=True)
-    log_shading = fill_unknown(log_shading, known) * _has_contrast((small + floor).log(), known)
-    log_shading = exposed(log_shading.expand_as(small), small, known, subject)
+    log_shading = _within_evidence(fill_unknown(log_shading, known), (small + floor).log(), known)
+    log_shading = exposed(log_shading, small, known, subject)
     if small.shape == light.shape:
         return log_shading.exp()
     return enlarge_shading(log_shading, small, light, mask, floor)
@@ -102,7 +100,7 @@ def _at_working_size(light: Tensor, mask: Tensor | None, pixels: int) -> tuple[T
     if height * width <= pixels:
         return light, mask
     scale = math.sqrt(pixels / (height * width))
-    size = [max(round(length * scale), 1) for length in (height, width)]
+    size = [_convenient(length * scale) for length in (height, width)]
     if mask is None:
         return F.interpolate(light, size, mode="bilinear", antialias=True), None
     # Averaging over the inside alone keeps the background out of the rim.
@@ -112,7 +110,19 @@ def _at_working_size(light: Tensor, mask: Tensor | None, pixels: int) -> tuple[T
     return total / share.clamp_min(1e-3), share > 1e-3
 
 
-def _has_contrast(log_image: Tensor, known: Tensor) -> Tensor:
-    """0 for a blank picture, in which a network would draw its own borders, and 1 for any other."""
-    variance = masked_mean((log_image - masked_mean(log_image, known)).square(), known).mean()
-    return (variance / FAINTEST_CONTRAST**2 - 0.01).clamp(0, 1)
+def _convenient(length: float) -> int:
+    """Multiples of 32 need no padding in the network, and suit the solver's FFT."""
+    return 32 * round(length / 32) if length > 128 else math.ceil(length)
+
+
+def _within_evidence(log_shading: Tensor, log_image: Tensor, known: Tensor) -> Tensor:
+    """Keep a blank picture's shading flat and a grey one's grey, where a network would leave traces."""
+
+    def varies(values: Tensor) -> Tensor:
+        variance = masked_mean((values - masked_mean(values, known)).square(), known).mean()
+        return (variance / FAINTEST_CONTRAST**2 - 0.01).clamp(0, 1)
+
+    brightness = log_shading.mean(1, keepdim=True)
+    hue = (log_shading - brightness)[:, : log_image.shape[1]]
+    shading = brightness * varies(log_image) + hue * varies(log_image - log_image.mean(1, keepdim=True))
+    return shading.expand_as(log_image)

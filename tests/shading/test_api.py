@@ -26,7 +26,7 @@ def untrained(subject):
 
 @pytest.fixture(params=["scene", "page"])
 def model(request, monkeypatch):
-    """These properties hold whatever the weights. A tiny working size sends half the images through upsampling."""
+    """These properties hold for any weights. A tiny working size sends many images through upsampling."""
     monkeypatch.setitem(api.WORKING_PIXELS, request.param, 400)
     return untrained(request.param)
 
@@ -124,6 +124,11 @@ def test_a_grey_patch_model_gives_grey_shading_for_a_colour_image():
     )
     assert shading.dtype == np.float64 and shading.std() > 0
     np.testing.assert_allclose(shading[..., 0], shading[..., 2], rtol=1e-5)
+
+
+def test_a_grey_picture_stored_in_colour_stays_grey(model):
+    albedo = decompose(torch.rand(1, 30, 30).expand(3, -1, -1), model=model).albedo
+    torch.testing.assert_close(albedo[0], albedo[2])
 
 
 def test_a_denoiser_is_refused():

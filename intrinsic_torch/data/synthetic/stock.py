@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import matplotlib
+import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
-from torchvision.transforms.functional import pil_to_tensor
 
 from intrinsic_torch.colour import srgb_to_linear
 from intrinsic_torch.shading.upsampling import local_mean
@@ -56,6 +55,8 @@ def make_stock(photos: Sequence[Tensor], device: torch.device, sheets: int = 96,
 
 
 def _text_sheet(size: float, dice: random.Random) -> Tensor:
+    import matplotlib  # only for its fonts, and slow to import
+
     oversample = 2 if size < 12 else 1
     side, size = SIDE * oversample, size * oversample
     font_file = Path(matplotlib.get_data_path(), "fonts", "ttf", f"{dice.choice(FONTS)}.ttf")
@@ -72,7 +73,7 @@ def _text_sheet(size: float, dice: random.Random) -> Tensor:
         for _ in range(passes):
             line = "".join(" " if gap else dice.choice(alphabet) for gap in gaps)
             pen.text((0, row * leading), line, fill=255, font=font)
-    return pil_to_tensor(sheet.reduce(oversample)) / 255
+    return torch.from_numpy(np.array(sheet.reduce(oversample)))[None] / 255
 
 
 def _square(photo: Tensor) -> Tensor:

@@ -1,0 +1,114 @@
+"""`decompose` beside colour Retinex on objects, and beside a blurred background on pages."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from benchmarks.harness import Comparison, Contender, Settings, command
+from intrinsic_torch.data.batches import Batch
+from intrinsic_torch.data.documents import documents
+from intrinsic_torch.data.mit import MeasuredPair, mit
+from intrinsic_torch.data.photos import embedded_photos
+from intrinsic_torch.experiments.learned_shading import generated_pairs
+from intrinsic_torch.experiments.log_shading import fitted_baselines
+from intrinsic_torch.experiments.page_scoring import PAGE_BASELINES, clean_page
+from intrinsic_torch.experiments.scoring import ShadingEstimator, as_batch
+from intrinsic_torch.io.images import write_image
+from intrinsic_torch.shading.api import decompose
+from intrinsic_torch.shading.metrics import lmse
+from intrinsic_torch.shading.page_scores import page_psnr
+
+Judge = Callable[[Tensor, Batch, Tensor], Tensor]
+"""From an estimated shading, its example and the true albedo to a score."""
+
+
+def comparisons(settings: Settings) -> Iterator[Comparison]:
+    yield _objects(settings)
+    yield _pages(settings)
+    yield from _photos(settings)
+
+
+def _objects(settings: Settings) -> Comparison:
+    if settings.data is None or settings.quick:
+        case, count = "generated scenes", 1 if settings.quick else 8
+        training, pairs = (generated_pairs("scene", split, count) for split in ("train", "test"))
+    else:
+        case, training, pairs = "MIT fold 2", mit("train", settings.data), mit("test", settings.data)
+    retinex = fitted_baselines(training, settings.device, "lmse")["colour_retinex"]
+
+    def judge(shading: Tensor, batch: Batch, albedo: Tensor) -> Tensor:
+        return lmse(shading, batch.observed / shading, batch.target, albedo, batch.mask)
+
+    albedos = [
+        pair.albedo if isinstance(pair, MeasuredPair) else pair.observed / pair.target for pair in pairs
+    ]
+    examples = [(as_batch(pair), albedo[None]) for pair, albedo in zip(pairs, albedos, strict=True)]
+    methods = {"general": _shipped("general"), "colour Retinex": retinex}
+    return Comparison(
+        "decompose", case, _contenders(methods, examples, judge, "LMSE {:.4f}", settings.device)
+    )
+
+
+def _pages(settings: Settings) -> Comparison:
+    if settings.data is None or settings.quick:
+        case, pairs = "generated pages", generated_pairs("page", "test", 1 if settings.quick else 8)
+    else:
+        case, pairs = "photographed pages", documents(settings.data)
+
+    def judge(shading: Tensor, batch: Batch, clean: Tensor) -> Tensor:
+        return page_psnr(batch.observed / shading, clean)
+
+    examples = [(as_batch(pair), clean_page(pair)[None]) for pair in pairs]
+    methods = {"document": _shipped("document"), "blurred background": PAGE_BASELINES["blurred_background"]}
+    return Comparison("decompose", case, _contenders(methods, examples, judge, "{:.2f} dB", settings.device))
+
+
+def _photos(settings: Settings) -> Iterator[Comparison]:
+    photo = embedded_photos("train")[0].target[None]
+    sizes = [(240, 320)] if settings.quick else [(866, 1155), (3000, 4000), (4000, 6000)]
+    for height, width in sizes:
+        enlarged = F.interpolate(photo, (height, width), mode="bicubic")[0].movedim(0, -1).numpy()
+        # Without grain, an enlargement would compress far faster than a photo does.
+        grain = np.random.default_rng(0).standard_normal((height, width, 1), np.float32)
+        pixels = (255 * enlarged + 2 * grain).clip(0, 255).astype(np.uint8, order="C")
+        with tempfile.TemporaryDirectory() as folder:
+            write_image(file := Path(folder, "photo.jpg"), pixels)
+            options = ("-o", Path(folder, "parts"), "--overwrite", "--device", settings.device)
+            contenders = [
+                Contender("Python", partial(decompose, pixels, device=settings.device)),
+                Contender("command line, JPEG to two PNGs", command("decompose", file, *options)),
+            ]
+            yield Comparison("decompose", f"{height * width / 1e6:.2g} megapixels", contenders)
+
+
+def _shipped(model: str) -> ShadingEstimator:
+    return lambda image, mask: decompose(image, mask, linear=True, model=model).shading
+
+
+def _contenders(
+    methods: dict[str, ShadingEstimator],
+    examples: Sequence[tuple[Batch, Tensor]],
+    judge: Judge,
+    wording: str,
+    device: torch.device,
+) -> list[Contender]:
+    examples = [(batch.to(device), albedo.to(device)) for batch, albedo in examples]
+
+    def run(method: ShadingEstimator) -> list[Tensor]:
+        return [method(batch.observed, batch.tensors()["mask"]) for batch, _ in examples]
+
+    def quality(shadings: list[Tensor]) -> str:
+        scores = (judge(shading, *example) for shading, example in zip(shadings, examples, strict=True))
+        return wording.format(fmean(map(float, scores)))
+
+    return [
+        Contender(name, partial(run, method), quality, peer=index > 0, items=len(examples))
+        for index, (name, method) in enumerate(methods.items())
+    ]

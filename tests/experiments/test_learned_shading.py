@@ -1,0 +1,73 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from intrinsic_torch.data.synthetic.paper import simple_shapes
+from intrinsic_torch.experiments import learned_shading
+from intrinsic_torch.experiments.main import main
+from intrinsic_torch.io.images import write_image
+from intrinsic_torch.models import load_model
+
+TINY = [
+    "fine.widths=[8,8]",
+    "fine.blocks=[1,1]",
+    "crop=48",
+    "bulk=4",
+    "train.batch_size=4",
+    "train.warmup_steps=2",
+]
+
+
+def run(command, folder, *overrides):
+    assert main(command, [*overrides, "device=cpu", f"hydra.run.dir={folder}"]) == 0
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def test_training_on_generated_pages_lowers_the_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(learned_shading, "bsd", lambda split, _: learned_shading.embedded_photos(split))
+    monkeypatch.setattr(learned_shading, "_HELD_OUT_SIDE", 64)
+    settings = ["experiment=document", "data.limit=6", *TINY, "train.learning_rate=0.01"]
+    start, end = (run("train", tmp_path / str(steps), *settings, f"train.steps={steps}") for steps in (0, 60))
+    assert end["model"]["psnr"] > start["model"]["psnr"] + 1
+    assert load_model(tmp_path / "60/model.safetensors").architecture.subject == "page"
+
+
+def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(tmp_path):
+    batch = simple_shapes(6, 48)
+    for index in range(len(batch)):
+        for role, images in (("image", batch.observed), ("shading", batch.target)):
+            write_image(
+                tmp_path / f"own/{role}/{index}.png", (images[index, 0].numpy() * 65535).astype(np.uint16)
+            )
+    data = ["data=folder", f"data.root={tmp_path / 'own'}", "data.linear=true"]
+    mix = [f"mix.{kind}=0" for kind in ("objects", "scenes", "repainted")]
+    first = run("train", tmp_path / "first", "experiment=general", *data, *mix, *TINY, "train.steps=0")
+    model = tmp_path / "first/model.safetensors"
+    settings = ["crop=48", "train.steps=40", "train.learning_rate=0.01", f"init={model}"]
+    tuned = run("train", tmp_path / "tuned", "experiment=shading_finetune", *data, *settings)
+    assert tuned["before"]["mse"] == pytest.approx(first["model"]["mse"], rel=0.01)
+    assert tuned["model"]["mse"] < tuned["before"]["mse"]
+
+
+@pytest.mark.parametrize(
+    ("command", "overrides", "cause"),
+    [
+        ("evaluate", ["experiment=general_fold2"], "checkpoint=FILE"),
+        ("train", ["experiment=document", "data=documents"], "for scoring"),
+        ("train", ["experiment=document", "data=paper"], "never see"),
+        ("train", ["experiment=general", "data=generated"], "no measured examples"),
+    ],
+)
+def test_settings_that_cannot_work_are_explained(tmp_path, capsys, command, overrides, cause):
+    assert main(command, [*overrides, f"hydra.run.dir={tmp_path}"]) == 1
+    assert cause in capsys.readouterr().err
+
+
+def test_held_out_pictures_are_repeatable_and_differ_between_splits(monkeypatch):
+    monkeypatch.setattr(learned_shading, "_HELD_OUT_SIDE", 48)
+    first, again, other = (
+        learned_shading.generated_pairs("scene", split, 1)[0] for split in ("test", "test", "validation")
+    )
+    assert torch.equal(first.observed, again.observed) and not torch.equal(first.observed, other.observed)
