@@ -39,7 +39,8 @@ class Unpacked:
             dtype = torch.float64 if self.source.dtype == torch.float64 else torch.float32
             return pixels.to(self.source.device, dtype).reshape(pixels.shape[-self.source.ndim :])
         source = self.source if isinstance(self.source, np.ndarray) else _from_pillow(self.source)
-        array = _channels_last(pixels).astype(np.float64 if source.dtype == np.float64 else np.float32, "C")
+        planes = list(pixels[0].detach().float().cpu().numpy())
+        array = np.stack(planes, axis=2, dtype=np.float64 if source.dtype == np.float64 else np.float32)
         return array[..., 0] if source.ndim == 2 else array
 
     def _restore_tensor(self, pixels: Tensor) -> Tensor:
@@ -157,10 +158,6 @@ def _limits(info: Any) -> tuple[float, float]:
 
 def _batched(image: Tensor) -> Tensor:
     return image[(None,) * (4 - image.ndim)]
-
-
-def _channels_last(pixels: Tensor) -> np.ndarray:
-    return pixels[0].detach().float().permute(1, 2, 0).cpu().numpy()
 
 
 def _is_pillow(image: Any) -> bool:

@@ -1,9 +1,10 @@
 """Run a task over many images, reading and writing in threads while the model computes."""
 
 import argparse
+import gc
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +18,7 @@ from intrinsic_torch.io.atomic import remove_leftovers
 from intrinsic_torch.io.picture import Picture
 
 WRITERS = 2
+GLANCE_SECONDS = 0.02
 LARGE = 4_000_000
 """Pixels past which earlier results must be on disk before the next is computed, to bound memory."""
 
@@ -82,16 +84,30 @@ def _read_ahead(
     task: Task, jobs: Sequence[Job], reader: ThreadPoolExecutor, report: Report
 ) -> Iterator[tuple[Job, list[Picture]]]:
     """Yield the jobs that can be read, with the next one always under way."""
-    reading = reader.submit(task.read, jobs[0])
-    task.prepare()
+    upcoming, prepared = reader.submit(task.read, jobs[0]), False
     for number, job in enumerate(jobs, 1):
-        current = reading
+        current = upcoming
         if number < len(jobs):
-            reading = reader.submit(task.read, jobs[number])
+            upcoming = reader.submit(task.read, jobs[number])
+        # Torch loads while the first file is read, unless that file is refused at a glance.
+        if not prepared and not (wait([current], GLANCE_SECONDS).done and current.exception()):
+            _prepare(task)
+            prepared = True
         if error := current.exception():
             report.fail(describe(error, job.source))
         else:
             yield job, current.result()
+
+
+def _prepare(task: Task) -> None:
+    """Importing torch makes many lasting objects; not searching them for garbage shortens the start."""
+    gc.disable()
+    try:
+        task.prepare()
+        gc.freeze()
+        gc.unfreeze()  # Together, these move them to the oldest generation.
+    finally:
+        gc.enable()
 
 
 def _run_on_ray(task: Task, jobs: Sequence[Job], report: Report, address: str) -> None:

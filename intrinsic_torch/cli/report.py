@@ -1,12 +1,15 @@
 """What the user sees of a run: a progress bar, one line for each failure, and the exit code."""
 
 import sys
+import time
 from pathlib import Path
 from typing import Self
 
 from tqdm import tqdm
 
 from intrinsic_torch.errors import IntrinsicError
+
+LOG_SECONDS = 10
 
 
 def say(message: object) -> None:
@@ -33,24 +36,32 @@ class Report:
     def __init__(self, total: int, unit: str = "file") -> None:
         self.total, self.unit = total, unit
         self.done = self.skipped = self.failed = 0
-        # On a terminal the bar shows at once. In a log it would be noise, so it waits and is rare.
-        pause = 0.1 if sys.stderr.isatty() else 10
-        self._bar = tqdm(
-            total=total, unit=unit, leave=False, disable=total < 2, delay=pause, mininterval=pause
-        )
+        self._bar = tqdm(total=total, unit=unit, leave=False, disable=total < 2 or not sys.stderr.isatty())
+        self._started = self._logged = time.monotonic()
 
     def succeed(self) -> None:
         self.done += 1
-        self._bar.update()
+        self._advance()
 
     def skip(self) -> None:
         self.skipped += 1
-        self._bar.update()
+        self._advance()
 
     def fail(self, message: str) -> None:
         self.failed += 1
         say(message)
+        self._advance()
+
+    def _advance(self) -> None:
+        """A terminal gets a bar, and a log an occasional line."""
         self._bar.update()
+        finished, now = self.done + self.skipped + self.failed, time.monotonic()
+        if self._bar.disable and finished < self.total and now - self._logged > LOG_SECONDS:
+            self._logged = now
+            print(
+                tqdm.format_meter(finished, self.total, now - self._started, unit=self.unit, ascii=True),
+                flush=True,
+            )
 
     @property
     def exit_code(self) -> int:

@@ -17,7 +17,7 @@ from intrinsic_torch.io import formats
 from intrinsic_torch.io.images import check_fits, read_image, read_pages, write_pages
 from intrinsic_torch.io.picture import Metadata, Picture, convert_depth
 from intrinsic_torch.io.png import COLOUR_CHUNKS
-from intrinsic_torch.io.profiles import as_linear, tone_curve
+from intrinsic_torch.io.profiles import as_linear, encoded_pixels, linear_planes
 
 BRIGHTEST_SHADING = 0.995
 
@@ -142,6 +142,10 @@ class Decompose(Task):
 
     def read(self, job: Job) -> list[Picture]:
         pages = read_pages(job.source)
+        for page in pages if self.mask else ():
+            found, needed = ("{1}×{0}".format(*each.shape) for each in (_read_mask(self.mask), page.pixels))
+            if found != needed:
+                raise InputError(f"the mask {self.mask} is {found} but the image is {needed}")
         deep = pages[0].pixels.itemsize > 2 or pages[0].pixels.dtype.kind == "f"
         by_default = self.suffix == ".png"
         if deep and by_default and not self.allow_loss:
@@ -152,39 +156,37 @@ class Decompose(Task):
         return pages
 
     def compute(self, page: Picture) -> Any:
+        import torch
+
         from intrinsic_torch.shading.api import decompose
 
-        pixels, metadata = page.pixels, page.metadata
-        has_curve = not self.linear and bool(metadata.icc or metadata.gamma not in (None, 1))
-        if has_curve:
-            pixels = tone_curve(metadata.icc, metadata.gamma).decode(page.colour)
-            if page.alpha is not None:
-                pixels = np.dstack([pixels, convert_depth(page.alpha, pixels.dtype)])
-        linear = self.linear or has_curve or metadata.gamma == 1
+        metadata = Metadata(gamma=1) if self.linear else page.metadata
+        # Planes in and planes out: interleaving the channels would copy each part once more.
+        planes = torch.from_numpy(linear_planes(page.colour, metadata))
+        if page.alpha is not None:
+            planes = torch.cat([planes, torch.from_numpy(page.alpha[..., 0] > 0)[None]])
         mask = _read_mask(self.mask) if self.mask else None
-        return decompose(pixels, mask, linear, self.model or "general", device=self.device)
+        with torch.no_grad():
+            parts = decompose(planes, mask, True, self.model or "general", device=self.device)
+        return {name: part.numpy() for name, part in parts._asdict().items()}
 
     def write(self, part: str, path: Path, pages: Sequence[Picture], results: Sequence[Any]) -> None:
-        rendered = [
-            self._render(part, np.atleast_3d(getattr(parts, part)), page)
-            for page, parts in zip(pages, results, strict=True)
-        ]
+        rendered = [self._render(part, parts[part], page) for page, parts in zip(pages, results, strict=True)]
         write_pages(path, rendered, allow_loss=self.allow_loss)
 
     def _render(self, part: str, light: np.ndarray, page: Picture) -> Picture:
-        """Floats as they are, or integers exposed for a viewer, with the page's alpha and metadata."""
+        """(C, H, W) light as floats, or integers exposed for a viewer, with the page's alpha and metadata."""
         metadata = replace(page.metadata, premultiplied=page.metadata.premultiplied and part == "albedo")
         if self.linear:
             metadata = _as_srgb(metadata)
         if self.exact:
-            pixels, metadata = light.astype(np.float32, copy=False), as_linear(metadata)
+            pixels, metadata = np.dstack(tuple(light)), as_linear(metadata)
         else:
             if not metadata.icc and metadata.gamma is not None:  # Many viewers ignore a bare gamma.
                 metadata = _as_srgb(metadata)
             dtype = np.dtype(np.uint8 if page.pixels.itemsize == 1 else np.uint16)
-            pixels = tone_curve(metadata.icc).encode(
-                light, dtype, _exposure(light) if part == "shading" else 1
-            )
+            gain = _exposure(light) if part == "shading" else 1
+            pixels = encoded_pixels(light, metadata.icc, dtype, gain)
         if page.alpha is not None:
             pixels = np.dstack([pixels, convert_depth(page.alpha, pixels.dtype)])
         return Picture(pixels, metadata)
@@ -198,7 +200,7 @@ def _as_srgb(metadata: Metadata) -> Metadata:
 def _exposure(shading: np.ndarray) -> float:
     """The gain that keeps all but the brightest specks from clipping."""
     step = max(1, max(shading.shape) // 512)
-    return 1 / max(1.0, float(np.quantile(shading[::step, ::step].max(axis=2), BRIGHTEST_SHADING)))
+    return 1 / max(1.0, float(np.quantile(shading[:, ::step, ::step].max(axis=0), BRIGHTEST_SHADING)))
 
 
 @lru_cache(maxsize=1)

@@ -54,7 +54,8 @@ def _spec(picture: Picture) -> Any:
         spec.attribute(name, kind, value)
     if metadata.gamma is None:
         spec["oiio:ColorSpace"] = "srgb_rec709_scene"
-    spec["compression"] = "zip:1"
+    # The low bits of full floats are noise, which takes long to compress and hardly shrinks.
+    spec["compression"] = "zip:1" if picture.pixels.dtype == np.float16 else "none"
     return spec
 
 

@@ -10,10 +10,12 @@ from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.picture import Metadata, Picture, convert_depth, white_level
 
 LEVELS = np.linspace(0, 1, 2**16)
+HALF = len(LEVELS) // 2
+SRGB_OFFSET = 0.055
 D50 = (0.3457, 0.3585)
 D65 = (0.3127, 0.329)
 SRGB_PRIMARIES = (0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
-STRIP_VALUES = 2**17  # Strips of this size stay in the processor's cache.
+STRIP_VALUES = 2**15  # Strips of this size stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -22,31 +24,31 @@ class ToneCurve:
 
     light: np.ndarray
     """Sampled at `LEVELS`."""
+    offset: float = 0
+    """Above white, the curve goes on as a power of the encoded value plus this."""
 
     def decode(self, pixels: np.ndarray) -> np.ndarray:
-        """Linear float32. Outside 0..1 the curve is mirrored and continued as a power."""
+        """Linear light. Outside 0..1 the curve is mirrored and continued."""
         if pixels.dtype in (np.uint8, np.uint16):
-            step = 257 if pixels.dtype == np.uint8 else 1
-            return self.light[::step].astype(np.float32)[pixels]
-        exponent = np.log(self.light[-256]) / np.log(LEVELS[-256])
-        linear = np.empty(pixels.shape, np.float32)
-        for strip in _strips(pixels):
-            encoded = pixels[strip] / np.float64(white_level(pixels.dtype))
-            size = np.abs(encoded)
-            light = np.where(size > 1, size**exponent, np.interp(size, LEVELS, self.light))
-            linear[strip] = np.copysign(light, encoded)
-        return linear
+            return self._decoding_tables[pixels.itemsize].take(pixels, mode="clip")
+        encoded = pixels / np.float64(white_level(pixels.dtype))
+        size = np.abs(encoded)
+        exponent = np.log(self.light[HALF]) / np.log(self._base(LEVELS[HALF]))
+        light = np.where(size > 1, self._base(size) ** exponent, np.interp(size, LEVELS, self.light))
+        return np.copysign(light, encoded)
 
-    def encode(self, linear: np.ndarray, dtype: np.dtype, gain: float = 1.0) -> np.ndarray:
-        """`gain * linear`, clipped to 0..1, as uint8 or uint16."""
+    def encode(self, linear: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """Light, clipped to 0..1, as uint8 or uint16."""
         table = self._eight_bit_table if dtype == np.uint8 else self._sixteen_bit_table
-        last = len(table) - 1
-        encoded = np.empty(linear.shape, dtype)
-        for strip in _strips(linear):
-            index = np.clip(linear[strip] * np.float32(gain * last**2), 0, last**2)
-            np.rint(np.sqrt(index, out=index), out=index)
-            table.take(index.astype(np.intp), out=encoded[strip], mode="clip")
-        return encoded
+        index = np.sqrt(linear.clip(0, 1)) * (len(table) - 1) + 0.5
+        return table.take(index.astype(np.intp), mode="clip")
+
+    @cached_property
+    def _decoding_tables(self) -> dict[int, np.ndarray]:
+        return {1: self.light[::257].astype(np.float32), 2: self.light.astype(np.float32)}
+
+    def _base(self, encoded: np.ndarray) -> np.ndarray:
+        return (encoded + self.offset) / (1 + self.offset)
 
     # The tables are indexed by the square root of the light, which spaces them finely enough near black.
     @cached_property
@@ -68,9 +70,34 @@ def tone_curve(icc: bytes = b"", gamma: float | None = None) -> ToneCurve:
     icc = icc or imagecodecs.cms_profile("srgb")
     greys = np.repeat(LEVELS[:, None], 1 if is_grey_profile(icc) else 3, axis=1)
     light = np.maximum.accumulate(_to_xyz(greys, icc)[:, 1])
-    if not light[-1] > light[-256] > 0:
+    if not light[-1] > light[HALF] > 0:
         raise InputError("its colour profile is damaged")
-    return ToneCurve(light / light[-1])
+    like_srgb = abs(light[HALF] / light[-1] - 0.214) < 0.001
+    return ToneCurve(light / light[-1], SRGB_OFFSET if like_srgb else 0)
+
+
+def linear_planes(colour: np.ndarray, metadata: Metadata) -> np.ndarray:
+    """A file's (H, W, C) values as the (C, H, W) float32 light that they stand for."""
+    planes = np.empty((colour.shape[2], *colour.shape[:2]), np.float32)
+    is_linear = metadata.gamma == 1 and not metadata.icc
+    for channel, rows in _strips(planes):
+        values = colour[rows, :, channel]
+        planes[channel, rows] = (
+            convert_depth(values, planes.dtype)
+            if is_linear
+            else tone_curve(metadata.icc, metadata.gamma).decode(values)
+        )
+    return planes
+
+
+def encoded_pixels(planes: np.ndarray, icc: bytes, dtype: np.dtype, gain: float = 1.0) -> np.ndarray:
+    """(C, H, W) light, times `gain`, as (H, W, C) integers in a profile or else in sRGB."""
+    pixels = np.empty((*planes.shape[1:], len(planes)), dtype)
+    for channel, rows in _strips(planes):
+        pixels[rows, :, channel] = tone_curve(icc, None).encode(
+            planes[channel, rows] * np.float32(gain), dtype
+        )
+    return pixels
 
 
 def is_grey_profile(icc: bytes) -> bool:
@@ -127,6 +154,9 @@ def _to_xyz(colours: np.ndarray, icc: bytes) -> np.ndarray:
         raise InputError("its colour profile is damaged") from error
 
 
-def _strips(pixels: np.ndarray) -> list[slice]:
-    rows = max(1, STRIP_VALUES // pixels[0].size)
-    return [slice(start, start + rows) for start in range(0, len(pixels), rows)]
+def _strips(planes: np.ndarray) -> list[tuple[int, slice]]:
+    channels, height, width = planes.shape
+    rows = max(1, STRIP_VALUES // width)
+    return [
+        (channel, slice(top, top + rows)) for top in range(0, height, rows) for channel in range(channels)
+    ]

@@ -119,7 +119,7 @@ def _write_page(writer: tifffile.TiffWriter, page: Picture, pointers: list[Any])
         photometric="rgb" if page.colour.shape[2] == 3 else "minisblack",
         planarconfig="contig" if page.pixels.ndim == 3 else None,
         extrasamples=None if page.alpha is None else [alpha],
-        compression="zlib",
+        compression=None if page.pixels.dtype.kind == "f" else "zlib",
         compressionargs={"level": 1},
         predictor=page.pixels.dtype.kind == "u",
         resolution=metadata.dpi,

@@ -6,7 +6,7 @@ import torch
 from intrinsic_torch.colour import linear_to_srgb, srgb_to_linear
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.picture import Metadata
-from intrinsic_torch.io.profiles import D65, as_linear, tone_curve
+from intrinsic_torch.io.profiles import D65, as_linear, encoded_pixels, tone_curve
 
 ADOBE = imagecodecs.cms_profile("adobergb")
 GREY = imagecodecs.cms_profile("gray", whitepoint=D65, gamma=1.8)
@@ -31,12 +31,18 @@ def test_curves_match_their_formula_and_invert(curve, formula, dtype):
 def test_encoding_clips_and_rounds():
     light = np.linspace(-0.5, 1.5, 10_000, dtype=np.float32).reshape(100, 100)
     expected = 255 * linear_to_srgb(torch.from_numpy(light / 2).clamp(0, 1)).numpy()
-    assert np.abs(tone_curve().encode(light, np.dtype(np.uint8), gain=0.5) - expected).max() < 0.51
+    assert (
+        np.abs(encoded_pixels(light[None], b"", np.dtype(np.uint8), gain=0.5)[..., 0] - expected).max() < 0.51
+    )
 
 
 def test_floats_are_not_clipped():
     decoded = tone_curve(ADOBE).decode(np.float32([[-0.5, 4]]))
     np.testing.assert_allclose(decoded, [[-(0.5**2.2), 4**2.2]], rtol=0.005)
+    values = np.float32([-0.5, 0.01, 4])
+    np.testing.assert_allclose(
+        tone_curve().decode(values), srgb_to_linear(torch.from_numpy(values)), rtol=1e-4
+    )
 
 
 def test_the_linear_profile_shows_the_same_colours():

@@ -1,0 +1,59 @@
+import subprocess
+import sys
+
+import pytest
+
+from intrinsic_torch.io.images import write_image
+
+HELP = """
+import contextlib, sys
+from intrinsic_torch.cli.main import main
+for command in ([], ["denoise"], ["decompose"], ["learn-scene"], ["deshadow"], ["train"], ["evaluate"]):
+    with contextlib.suppress(SystemExit):
+        main([*command, "--help"])
+assert not {"torch", "numpy", "hydra", "av"} & sys.modules.keys()
+"""
+
+
+def test_help_needs_nothing_heavy():
+    run = subprocess.run([sys.executable, "-c", HELP], capture_output=True, text=True, check=True)
+    assert run.stdout.count("usage: intrinsic-torch") == 7
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("denoise a.png", "-o/--output"),
+        ("denoise a.png -o b.png --sigma nan", "--sigma"),
+        ("denoise a.png -o b.png --overwrite --skip-existing", "not allowed"),
+        ("denoise a.png -o b.png --sigma 0.1", "a.png: sigma is in the image's own units"),
+        ("denoise a.png -o b.png --device cuda:99", "'cuda:99' is not available"),
+        ("denoise a.png -o b.png --model general", "general: a shading model"),
+        ("denoise a.png -o b.png --model a.png", "a.png: damaged, or not a model file"),
+        ("denoise a.png -o b.gif", "b.gif: cannot write this format"),
+        ("denoise a.png -o a.png/b.png", "a.png is not a folder"),
+        ("denoise a.png small.png -o b.png", "the output must be a folder"),
+        ("denoise missing.png -o b.png", "missing.png: cannot read: No such file"),
+        ("denoise empty -o out", "empty: there are no images"),
+        ("decompose a.png -o b.png", "the output must be a folder"),
+        ("decompose a.png -o out --model nothing", "nothing: no such model"),
+        ("decompose a.png -o out --mask missing.png", "missing.png: cannot read"),
+        (
+            "decompose a.png -o out --mask small.png",
+            "a.png: the mask small.png is 3×2 but the image is 24×16",
+        ),
+    ],
+)
+def test_a_mistake_gets_one_line_and_writes_nothing(command, photos, noisy, tmp_path, line, cause):
+    photos("a.png")
+    write_image(tmp_path / "small.png", noisy[:2, :3])
+    (tmp_path / "empty").mkdir()
+    code, (message,) = command(line)
+    assert code != 0
+    assert cause in message
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.png", "empty", "small.png"]
+
+
+def test_a_file_name_cannot_drive_the_terminal(command):
+    _, (message,) = command(["denoise", "a\n\x1b[2J.png", "-o", "b.png"])
+    assert r"a\n\x1b[2J.png" in message

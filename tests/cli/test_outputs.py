@@ -1,0 +1,102 @@
+"""Where results go, and what may be replaced."""
+
+import os
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from intrinsic_torch.cli import jobs
+
+
+def contents(folder="."):
+    return {str(path): path.read_bytes() for path in Path(folder).rglob("[!.]*") if path.is_file()}
+
+
+@pytest.mark.parametrize("option", ["", "--overwrite", "--skip-existing"])
+@pytest.mark.parametrize(
+    "output", ["in/a.png", "in", "new/../in/a.png", "link.png", "hard.png", "linked/a.png"]
+)
+def test_an_input_is_never_overwritten(command, photos, output, option):
+    photos("in/a.png")
+    Path("link.png").symlink_to("in/a.png")
+    Path("hard.png").hardlink_to("in/a.png")
+    Path("linked").symlink_to("in")
+    before = contents()
+    code, (message,) = command(f"denoise in/a.png -o {output} {option}")
+    assert (code, contents()) == (1, before)
+    assert "inputs are never overwritten" in message
+
+
+@pytest.mark.parametrize("arguments", [".", "a.png a_albedo.png", "a.png --mask a_albedo.png"])
+def test_nor_is_another_input_or_the_mask(command, photos, arguments):
+    photos("a.png", "a_albedo.png")
+    before = contents()
+    assert command(f"decompose {arguments} -o . --overwrite")[0] == 1
+    assert before.items() <= contents().items()
+
+
+def test_existing_outputs(command, photos):
+    photos("a.png")
+    Path("a_albedo.png").write_bytes(b"earlier")
+    code, (message,) = command("decompose a.png -o .")
+    assert (code, len(contents())) == (1, 2)
+    assert "already exists" in message
+    assert command("decompose a.png -o . --skip-existing") == (0, [])
+    assert (contents()["a_albedo.png"], len(contents())) == (b"earlier", 3)
+    assert command("decompose a.png -o . --overwrite") == (0, [])
+    assert contents()["a_albedo.png"].startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("denoise x/a.png -o out", "a.png"),
+        ("denoise x/a.png ./x/a.png x/a.jpg -o out", "a.png a.jpg"),
+        ("denoise x/a.png y/a.png -o out", "x/a.png y/a.png"),
+        ("denoise y -o out", "a.png a_avif.png"),
+        ("decompose x -o out", "a_png_albedo.png a_png_shading.png a_jpg_albedo.png a_jpg_shading.png"),
+    ],
+)
+def test_two_inputs_never_share_an_output(command, photos, line, expected):
+    photos("x/a.png", "x/a.jpg", "y/a.png")
+    Image.open("y/a.png").save("y/a.avif")
+    assert command(line) == (0, [])
+    assert contents("out").keys() == {f"out/{name}" for name in expected.split()}
+
+
+def test_names_that_differ_in_case_are_kept_apart_where_the_disk_would_not(command, photos, monkeypatch):
+    photos("x/a.png", "y/A.png")
+    monkeypatch.setattr(jobs, "_ignores_case", lambda folder: True)
+    assert command("denoise x y -o out") == (0, [])
+    assert contents("out").keys() == {"out/x/a.png", "out/y/A.png"}
+
+
+@pytest.mark.parametrize(
+    ("line", "again"),
+    [
+        ("denoise in -o in/clean", "--overwrite"),
+        ("denoise in -o in/clean", "--skip-existing"),
+        ("decompose in -o in", "--skip-existing"),
+    ],
+)
+def test_results_among_the_inputs_are_not_processed_again(command, photos, line, again):
+    photos("in/a.png")
+    assert command(line) == (0, [])
+    first = contents()
+    assert command(f"{line} {again}") == (0, [])
+    assert contents() == first
+
+
+def test_originals_in_the_output_folder_are_inputs_too(command, photos):
+    photos("in/a.png", "in/best/a.png")
+    before = contents()
+    assert command("denoise in -o in/best --overwrite")[0] == 1
+    assert before.items() <= contents().items()
+
+
+def test_any_file_name(command, photos):
+    names = ["a=b,(c) [é].png", "-x.png", "${HOME}.png", os.fsdecode(b"caf\xe9.png")]
+    photos(*names)
+    assert command(["denoise", "-o", "out", "--", *names]) == (0, [])
+    assert contents("out").keys() == {f"out/{name}" for name in names}

@@ -1,0 +1,77 @@
+"""The installed command in a process of its own: killed, out of disk, and short of memory."""
+
+import resource
+import signal
+import struct
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+from intrinsic_torch.io.images import read_image, write_image
+
+PROGRAM = Path(sys.executable).with_name("intrinsic-torch")
+
+
+def run_with_limit(line, limit, size):
+    limit_resource = partial(resource.setrlimit, limit, (size, size))
+    run = subprocess.run([PROGRAM, *line.split()], preexec_fn=limit_resource, capture_output=True, text=True)
+    return run.returncode, run.stderr.splitlines()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_run_leaves_whole_files_and_resumes(command, photos, stop):
+    names = [f"{number}.png" for number in range(40)]
+    photos(*(f"in/{name}" for name in names))
+    with subprocess.Popen(
+        [PROGRAM, "denoise", "in", "-o", "out"], stderr=subprocess.PIPE, text=True
+    ) as process:
+        while process.poll() is None and not list(Path("out").glob("*.png")):
+            time.sleep(0.001)
+        process.send_signal(stop)
+        assert "Traceback" not in process.stderr.read()
+    finished = {path: path.stat().st_ino for path in Path("out").glob("*.png")}
+    assert 0 < len(finished) < len(names)
+    assert all(read_image(path).pixels.shape == (16, 24, 3) for path in finished)
+    assert command("denoise in -o out --skip-existing") == (0, [])
+    assert {path.name for path in Path("out").iterdir()} == set(names)
+    assert all(path.stat().st_ino == inode for path, inode in finished.items())
+
+
+def test_a_full_disk_keeps_the_earlier_result(command, noisy):
+    write_image("in/large.png", noisy)
+    write_image("in/small.png", noisy[:4, :4])
+    write_image("out/large.png", ~noisy)
+    code, (message,) = run_with_limit("denoise in -o out --overwrite", resource.RLIMIT_FSIZE, 2000)
+    assert code == 1
+    assert "out/large.png: cannot write" in message
+    assert sorted(path.name for path in Path("out").iterdir()) == ["large.png", "small.png"]
+    np.testing.assert_array_equal(read_image("out/large.png").pixels, ~noisy)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the memory cap")
+def test_false_sizes_are_refused_under_a_memory_cap(command, photos):
+    side = 60_000
+    fields = {
+        "a.png": (b"IHDR", 4, struct.pack(">II", side, side)),
+        "a.jpg": (b"\xff\xc0", 5, struct.pack(">HH", side, side)),
+        "a.bmp": (b"BM", 18, struct.pack("<II", side, side)),
+        "a.exr": (b"dataWindow", 29, struct.pack("<II", side, side)),
+    }
+    photos("in/a.tif", *(f"in/{name}" for name in fields))
+    for name, (landmark, distance, size) in fields.items():
+        content = bytearray(Path("in", name).read_bytes())
+        start = content.index(landmark) + distance
+        content[start : start + len(size)] = size
+        Path("in", name).write_bytes(content)
+    with tifffile.TiffFile("in/a.tif", mode="r+") as tiff:
+        for tag in ("ImageWidth", "ImageLength"):
+            tiff.pages.first.tags[tag].overwrite(side)
+    code, messages = run_with_limit("denoise in -o out", resource.RLIMIT_DATA, 2**30)
+    assert (code, len(messages)) == (1, 5)
+    assert all("limit is 300 megapixels" in message or "header claims" in message for message in messages)
