@@ -55,8 +55,7 @@ def loss(model: Pipeline, batch: Batch) -> Tensor:
 def train(config: Config, run: Run) -> Metrics:
     start = config.init or (config.shipped if config.from_shipped else None)
     if start is None:
-        stages = [config.fine] if config.coarse is None else [config.coarse, config.fine]
-        model = Pipeline(Architecture("shading", 3, CONTEXT_PLANES, stages, subject=config.subject))
+        model = _new_model(config)
     else:
         model = load_model(start, "shading")
         if any(stage.descriptor != "learned" for stage in model.architecture.stages):
@@ -98,6 +97,18 @@ def evaluate(config: Config, run: Run) -> Metrics:
         raise InputError("data: pages with clean shots can only score a page model, such as document")
     training = _pairs(replace(config, data=replace(config.data, all_lights=False)), "train")
     return score_shading(fitted_baselines(training, run.device, "lmse") | methods, pairs, run, "results")
+
+
+@torch.no_grad()
+def _new_model(config: Config) -> Pipeline:
+    stages = [config.fine] if config.coarse is None else [config.coarse, config.fine]
+    model = Pipeline(Architecture("shading", 3, CONTEXT_PLANES, stages, subject=config.subject))
+    for stage in model.stages:
+        # Weights move slowly, so start them spread out, and trusting derivatives more than levels.
+        alpha = stage.experts.alpha.normal_(std=0.4).exp_()
+        for index, each in enumerate(stage.bank.filters):
+            alpha[:, index] *= 1 if each.ignores_constant else 0.2
+    return model
 
 
 def _training_pictures(config: Config, device: torch.device) -> Callable[[int, torch.Generator], Batch]:

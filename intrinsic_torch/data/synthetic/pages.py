@@ -8,7 +8,15 @@ from torch import Tensor
 from intrinsic_torch.data.synthetic import shadows
 from intrinsic_torch.data.synthetic.canvas import Canvas, box_distance, coverage, look_up, repeat
 from intrinsic_torch.data.synthetic.lighting import lambert, lamp_falloff, light_direction, surface_normals
-from intrinsic_torch.data.synthetic.paints import colours, lettering, materials, pattern, scribbles, tint
+from intrinsic_torch.data.synthetic.paints import (
+    colours,
+    lettering,
+    materials,
+    patches,
+    pattern,
+    scribbles,
+    tint,
+)
 from intrinsic_torch.data.synthetic.solids import Layers
 from intrinsic_torch.data.synthetic.stock import SIDE, Stock
 from intrinsic_torch.data.synthetic.surfaces import crumples, fold
@@ -84,6 +92,8 @@ def _panel(canvas: Canvas, stock: Stock, artwork: Tensor, u: Tensor, v: Tensor) 
     words = lettering(canvas, stock.text, u, v) * canvas.chance(0.8)
     marks = torch.maximum(words, rules * canvas.chance(0.3))
     box = torch.lerp(fill + (1 - fill) * bands, ink, marks)
+    shapes = patches(canvas, canvas.log_uniform(20, 100))
+    box = box * torch.lerp(torch.ones_like(fill), colours(canvas), shapes * canvas.chance(0.15))
     return canvas.either(0.6, box, canvas.either(0.7, photo, canvas.pick(artwork)))
 
 
@@ -120,6 +130,7 @@ def _cast_light(canvas: Canvas) -> Tensor:
     """Two lamps of different colours, each partly hidden, and ambient light."""
     light = lamp_falloff(canvas, canvas.uniform(0, 0.8) ** 2)
     light = light * (canvas.swell(float(canvas.size), 3) * canvas.uniform(0, 0.04)).exp()
+    light = light * (canvas.swell(canvas.log_uniform(20, 70)) * canvas.uniform(0, 0.25) ** 2).exp()
     for probability in (0.85, 0.35):
         distance = _caster(canvas)
         hidden = shadows.penumbra(canvas, distance, 2, 90)

@@ -26,7 +26,12 @@ def colours(canvas: Canvas) -> Tensor:
     saturation = canvas.among(canvas.uniform(0, 0.1), canvas.uniform(0.05, 0.4), canvas.uniform(0.3, 1.1))
     hue = (canvas.normal(3) * saturation + saturation * _warm(canvas)).exp()
     value = canvas.either(0.6, canvas.uniform(0.25, 0.9), canvas.log_uniform(0.025, 0.4))
-    return (hue / hue.amax(1, keepdim=True) * value).clamp_min(DARKEST)
+    paint = hue / hue.amax(1, keepdim=True) * value
+    # Black and white things are common, and a black one is the easiest to mistake for a shadow.
+    neutral = canvas.either(0.6, canvas.log_uniform(0.015, 0.08), canvas.uniform(0.7, 0.9)) * tint(
+        canvas, 0.06
+    )
+    return canvas.either(0.18, neutral, paint).clamp_min(DARKEST)
 
 
 def scribbles(canvas: Canvas, width: Tensor, cell: Tensor) -> Tensor:

@@ -21,6 +21,8 @@ def raw_shot(canvas: Canvas, layers: Layers) -> Batch:
 def finished_shot(canvas: Canvas, layers: Layers, is_page: bool = False) -> Batch:
     """An everyday camera, read as sRGB: glare, noise, a tone curve, clipping, sharpening, JPEG."""
     light, shading = _expose(canvas, layers, widest_blur=1.0)
+    if not is_page:
+        light, shading = _defocus(canvas, light, shading)
     exposure = canvas.either(0.85, canvas.uniform(0.35, 1.0), canvas.uniform(1.0, 1.7))
     light, shading = light * exposure, shading * exposure
     glare = (
@@ -49,6 +51,14 @@ def finished_shot(canvas: Canvas, layers: Layers, is_page: bool = False) -> Batc
         brightness = light.mean(1, keepdim=True).clamp(1e-4, 8)
         shading = shading**gamma * tone(brightness) / brightness**gamma
     return Batch(observed, shading, layers.mask)
+
+
+def _defocus(canvas: Canvas, light: Tensor, shading: Tensor) -> tuple[Tensor, Tensor]:
+    """Put part of some pictures out of focus, where a soft edge is no sign of a shadow."""
+    both = torch.cat([light, shading], 1)
+    share = torch.sigmoid(4 * canvas.swell(float(canvas.size))) * canvas.chance(0.2)
+    light, shading = torch.lerp(both, soften(both, 2), share).split(3, dim=1)
+    return light, shading
 
 
 def _expose(canvas: Canvas, layers: Layers, widest_blur: float) -> tuple[Tensor, Tensor]:

@@ -60,8 +60,10 @@ def dome(canvas: Canvas, radius: Tensor, shift: float = 0.35) -> Tensor:
 
 
 def rounded_solid(canvas: Canvas, u: Tensor, v: Tensor, radius: Tensor) -> Solid:
-    """Anything from a ball or a limb to a cylinder or a cushion."""
+    """Anything from a ball, a limb or a cable to a cylinder or a cushion."""
     length = radius * canvas.log_uniform(1, 3.5)
+    thinning = canvas.either(0.15, canvas.log_uniform(2.5, 6), torch.ones_like(radius))
+    length, radius = length * thinning, (radius / thinning).clamp_min(2)
     bluntness = canvas.either(0.6, canvas.uniform(2, 2.5), canvas.uniform(3, 10))
     squareness = canvas.either(0.8, canvas.uniform(2, 2.5), canvas.uniform(3, 8))
     inside = 1 - (u / length).abs().clamp_max(2) ** bluntness - (v / radius).abs().clamp_max(2) ** squareness
