@@ -1,0 +1,101 @@
+"""The arguments of `learn-scene` and `deshadow`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from intrinsic_torch.cli.options import add_shared_options, non_negative
+
+INPUT_HELP = "a video, a folder of frames (subfolders included, in natural order), or image files"
+LEARN_EXAMPLES = """examples:
+  intrinsic-torch learn-scene monday.mp4 tuesday.mp4 -o yard.safetensors
+  intrinsic-torch learn-scene cameras/* -o scenes/          # one scene for each input"""
+DESHADOW_EXAMPLES = """examples:
+  intrinsic-torch deshadow yard.mp4 -o steady.mp4           # learns the scene from yard.mp4 first
+  intrinsic-torch deshadow frames/ -o steady/ --scene yard.safetensors --masks masks/
+  intrinsic-torch deshadow cameras/* -o steady/ --scene scenes/ --ray auto"""
+
+
+def add_commands(commands: Any) -> None:
+    learn = commands.add_parser(
+        "learn-scene",
+        help="learn a fixed camera's view and its changing light",
+        description="Learn a fixed camera's view from footage that shows the lights it will meet.",
+        epilog=LEARN_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    learn.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=INPUT_HELP)
+    learn.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="a .safetensors file, if all the inputs come from one camera; or a folder, for one scene each",
+    )
+    learn.set_defaults(run=_learn)
+
+    deshadow = commands.add_parser(
+        "deshadow",
+        help="remove moving shadows and changing light from a fixed camera's footage",
+        description="Show footage under one steady light. People, vehicles, timestamps and sound are kept.",
+        epilog=DESHADOW_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    deshadow.add_argument(
+        "inputs",
+        nargs="+",
+        type=Path,
+        metavar="INPUT",
+        help=f"{INPUT_HELP}; each video or folder is one camera",
+    )
+    deshadow.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="a video (.mp4, .mov, .mkv, .webm, .avi, .ts), an image for one image, "
+        "or a folder, where files keep their names",
+    )
+    deshadow.add_argument(
+        "--scene",
+        type=Path,
+        metavar="FILE",
+        help="a file from learn-scene, or a folder of them named after the inputs (default: learn from the input)",
+    )
+    deshadow.add_argument(
+        "--masks",
+        type=Path,
+        metavar="DIR",
+        help="also write a PNG for each frame, white on people and vehicles",
+    )
+    deshadow.add_argument(
+        "--fps", type=non_negative, default=25, metavar="N", help="when images become a video (default: 25)"
+    )
+    deshadow.set_defaults(run=_deshadow)
+
+    for parser, default in ((learn, "interpolation"), (deshadow, "the scene's own")):
+        parser.add_argument(
+            "--estimator",
+            choices=("interpolation", "projection", "nearest"),
+            help=f"how a frame's light is estimated from the stored ones (default: {default})",
+        )
+        parser.add_argument(
+            "--lights",
+            type=int,
+            default=64,
+            metavar="N",
+            help="the most lights that are learned; more suit long archives, and make a larger file (default: 64)",
+        )
+        add_shared_options(parser)
+
+
+def _learn(options: argparse.Namespace) -> int:
+    from intrinsic_torch.cli.cameras import learn_scenes
+
+    return learn_scenes(options)
+
+
+def _deshadow(options: argparse.Namespace) -> int:
+    from intrinsic_torch.cli.cameras import deshadow_cameras
+
+    return deshadow_cameras(options)

@@ -1,0 +1,106 @@
+"""Following a live stream: new lights join the table, and whatever stays long enough joins the reflectance."""
+
+import torch
+from torch import Tensor
+
+from intrinsic_torch.scene.estimators import interpolation
+from intrinsic_torch.scene.footage import with_colours
+from intrinsic_torch.scene.grids import dilate, enlarge, from_cells, shifted, to_cells
+from intrinsic_torch.scene.learning import Knowledge, daylight, steady_reflectance
+from intrinsic_torch.scene.lights import LightTable, choose_lights, thumbnails
+from intrinsic_torch.scene.masks import deviation, follow_noise, foreground_masks
+from intrinsic_torch.scene.objects import without_objects
+from intrinsic_torch.scene.view import HIGHEST, LOWEST, Sighting, View
+
+BATCH = 4  # Frames that are learned together.
+CONTEXT = 2  # Frames on each side of a batch, which tell a moving shadow from an object.
+
+
+class Updater:
+    """Changes `known` in place, and holds the few frames that are not yet part of it."""
+
+    def __init__(self, known: Knowledge, lights: int) -> None:
+        self.known, self.lights = known, lights
+        self._pending: list[Tensor] = []
+        self._recent = [known.table.backgrounds[-1].clone()] * CONTEXT
+        self._appearance = torch.zeros_like(known.table.cells[:1])
+        self._stood_for = torch.zeros_like(self._appearance[:, :1])
+        self._refreshed_at = known.table.serials[-1]
+
+    def add(self, frame: Tensor, sighting: Sighting, patience: int) -> None:
+        """Learn from one frame: (1, H, W, C) in levels, and its sighting."""
+        known, picture = self.known, sighting.pictures
+        background = interpolation(known.table, picture)
+        deviations = deviation(picture, background)
+        objects = foreground_masks(deviations, background, known.noise)
+        known.noise = follow_noise(known.noise, deviations, objects)
+        settled = self._settled(to_cells(picture / background).log_(), objects, patience)
+        if settled.any() and not sighting.grey[0] and daylight([*known.table.backgrounds, picture[0]])[-1]:
+            self._absorb(frame, sighting, background, settled)
+        self._pending.append(picture[0].half())
+        if len(self._pending) == BATCH + CONTEXT:
+            self._learn_lights()
+
+    def _settled(self, appearance: Tensor, objects: Tensor, patience: int) -> Tensor:
+        """Cells that have shown the same object for `patience` frames. A passer-by only sets the count back."""
+        covered = to_cells(objects.permute(0, 2, 3, 1)) > 0
+        same = (appearance - self._appearance).abs().amax(
+            1, keepdim=True
+        ) < 0.1 + 0.3 * appearance.abs().amax(1, keepdim=True)
+        self._stood_for = (self._stood_for + torch.where(covered & same, 1, -2)).clamp_(min=0)
+        self._appearance = appearance
+        settled = (self._stood_for >= patience).float()
+        for _ in range(
+            4
+        ):  # The rest of the same object follows at once, though its count is a little behind.
+            settled = dilate(settled, 2).mul_(self._stood_for >= patience / 2)
+        return settled
+
+    def _absorb(self, frame: Tensor, sighting: Sighting, background: Tensor, settled: Tensor) -> None:
+        view = self.known.view
+        share = enlarge(from_cells(dilate(settled), background), view.factor, view.size)
+        aligned = shifted(frame[0], *(-step * view.factor for step in sighting.drifts[0]))
+        normalised = with_colours(aligned, background.shape[3]) * enlarge(
+            view.working / background, view.factor, view.size
+        )
+        changed = View(
+            torch.lerp(view.reflectance, normalised[0], share[0]).clamp_(LOWEST, HIGHEST), view.match
+        )
+        ratio = changed.working / view.working
+        backgrounds, self._recent = (
+            [(each * ratio).clamp_(LOWEST, HIGHEST).half() for each in some]
+            for some in (self.known.table.backgrounds, self._recent)
+        )
+        self.known.view = changed
+        self.known.table = LightTable(backgrounds, self.known.table.serials, changed.working)
+        self._stood_for *= 1 - settled
+
+    def _learn_lights(self) -> None:
+        table, view = self.known.table, self.known.view
+        cleaned = without_objects(self._recent + self._pending, view.working, table.log_cells[:-1])
+        fresh = cleaned[CONTEXT:-CONTEXT]
+        self._recent, self._pending = fresh[-CONTEXT:], self._pending[-CONTEXT:]
+
+        patterns = torch.cat(
+            [table.thumbnails[:-1], thumbnails(to_cells(torch.stack(fresh).float()).log_())[0]]
+        )
+        newest = table.serials[-1]
+        kept = choose_lights(patterns, table.serials + [newest] * len(fresh), self.lights)
+        # The last entry is always the latest frame, new or not, so it does not count as a new light.
+        settled = [table.serials[index] for index in kept if index < len(table) - 1]
+        serials = settled + [newest + step for step in range(len(kept) - len(settled))]
+        candidates = [*table.backgrounds, *fresh]
+        backgrounds = [candidates[index] for index in kept]
+        if serials[-1] - self._refreshed_at >= self.lights:
+            self._refreshed_at = serials[-1]
+            self.known.view = view = _refreshed(view, backgrounds)
+        self.known.table = LightTable(backgrounds, serials, view.working)
+
+
+def _refreshed(view: View, backgrounds: list[Tensor]) -> View:
+    """The view with its reflectance taken again from the stored lights, which is how a new season enters it."""
+    lit = [each for each, usable in zip(backgrounds, daylight(backgrounds), strict=True) if usable]
+    ratio = steady_reflectance(lit) / view.working
+    ratio *= view.working.mean((0, 1)) / (ratio * view.working).mean((0, 1))
+    reflectance = view.reflectance * enlarge(ratio[None], view.factor, view.size)[0]
+    return View(reflectance.clamp_(LOWEST, HIGHEST), view.match)

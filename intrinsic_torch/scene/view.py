@@ -1,0 +1,97 @@
+"""What a camera sees when nothing changes, and how its frames are brought into line with that."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from intrinsic_torch.scene.footage import with_colours
+from intrinsic_torch.scene.grids import enlarge, shifted, shrink
+from intrinsic_torch.scene.landmarks import Landmarks
+
+# Pictures inside a scene are in "levels": white is 255, and OFFSET is added so that ratios stay calm in the dark.
+OFFSET = 8.0
+LOWEST, HIGHEST = 1.0, 60_000.0  # Positive, and within half precision.
+WORKING_PIXELS = 260_000
+
+
+def working_factor(size: tuple[int, ...]) -> int:
+    """Light is estimated on frames that are this many times smaller each way."""
+    return math.ceil(math.sqrt(size[0] * size[1] / WORKING_PIXELS))
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Frames at the working size, moved back onto the view, with what was noticed about each."""
+
+    pictures: Tensor
+    drifts: list[list[int]]
+    grey: list[bool]
+    recognised: list[bool | None]
+    """Whether the frame shows this view; None where it is too dark or too plain to tell."""
+    usable: list[bool]
+    """False for another view, and for no picture at all: a dead sensor, or a filler frame."""
+
+
+class View:
+    """The reflectance (H, W, C) in levels. `match` is how well this camera's frames typically fit it."""
+
+    def __init__(self, reflectance: Tensor, match: float) -> None:
+        self.reflectance, self.match = reflectance, match
+        self.size = (reflectance.shape[0], reflectance.shape[1])
+        self.factor = working_factor(self.size)
+        self.working = shrink(reflectance[None], self.factor)[0]
+        self._landmarks = Landmarks(self.working)
+        self._tint = self.working / with_colours(self.working, 1)
+        _, spread, colour = summary(self.working[None])
+        self._has_picture, self._has_colour = bool(spread > 4), bool(colour > 4)
+
+    def sight(self, pictures: Tensor) -> Sighting:
+        """Bring (B, h, w, C) working-size frames into line. Grey frames borrow the view's colours."""
+        drifts, match = self._landmarks.locate(pictures)
+        level, spread, colour = summary(pictures)
+        telling = (level > OFFSET + 40) & (spread > 12) & (self.match > 0.2)
+        findings = [(colour < 1.5) & self._has_colour, (spread < 1) & self._has_picture, telling]
+        grey, blank, tells, fits = torch.stack([*findings, match > 0.2 * self.match]).tolist()
+        steps = drifts.tolist()
+        if any(grey) or any(map(any, steps)):
+            moved = [
+                shifted(picture, -down, -right)
+                for picture, (down, right) in zip(pictures, steps, strict=True)
+            ]
+            pictures = torch.stack(
+                [each * self._tint if flag else each for each, flag in zip(moved, grey, strict=True)]
+            )
+        recognised = [verdict if sure else None for verdict, sure in zip(fits, tells, strict=True)]
+        usable = [
+            verdict is not False and not empty for verdict, empty in zip(recognised, blank, strict=True)
+        ]
+        return Sighting(pictures, steps, grey, recognised, usable)
+
+    def correction(self, sighting: Sighting, backgrounds: Tensor, colours: int) -> Tensor:
+        """What to multiply the full frames by to undo their light. This uses up `backgrounds`."""
+        gains = torch.div(self.working, backgrounds, out=backgrounds)
+        for gain, grey, usable in zip(gains, sighting.grey, sighting.usable, strict=True):
+            if not usable:
+                gain.fill_(1)
+            elif grey:
+                gain *= self._tint
+        return self.onto_frames(sighting, with_colours(gains, min(colours, gains.shape[3])))
+
+    def onto_frames(self, sighting: Sighting, maps: Tensor) -> Tensor:
+        """Working-size maps of the view, moved and enlarged to lie on the frames as they were given."""
+        for each, drift in zip(maps, sighting.drifts, strict=True):
+            if any(drift):
+                each.copy_(shifted(each, *drift))
+        return enlarge(maps, self.factor, self.size)
+
+
+def summary(pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each (B, h, w, C) picture's mean level, its spread, and its strongest colour, from a sample of pixels."""
+    step = max(1, round(math.sqrt(pictures.shape[1] * pictures.shape[2] / 600)))
+    sample = pictures[:, ::step, ::step].permute(0, 3, 1, 2).flatten(2).float().contiguous()
+    green = sample[:, sample.shape[1] // 2, None]
+    level = green.mean((1, 2))
+    spread = (sample - sample.mean(2, keepdim=True)).square_().mean((1, 2)).sqrt_()
+    return level, spread, (sample - green).abs_().amax((1, 2))
