@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_LEAST_SPAN = 0.4
+_NARROW_SPAN, _STRETCHED_SPAN = 0.25, 0.9
 _BLOCK = 4
 _MOST_ROWS_OF_BLOCKS = 128
 
@@ -32,7 +32,7 @@ def working_range(images: Tensor) -> tuple[Tensor, Tensor]:
     outside = (smooth_low < -0.3) | (smooth_high > 1.3)
     span = high - low
     gain = torch.where(outside, 1 / span.clamp_min(1), 1)
-    gain = torch.where((span > 1e-30) & (span < _LEAST_SPAN), _LEAST_SPAN / span, gain)
+    gain = torch.where((span > 1e-30) & (span < _NARROW_SPAN), _STRETCHED_SPAN / span, gain)
     middle = low / 2 + high / 2
     reach = (span * gain / 2).clamp_max(0.5)
     # A stretched picture keeps its brightness as far as it fits, since camera noise depends on it.

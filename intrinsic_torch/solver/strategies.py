@@ -16,7 +16,7 @@ from intrinsic_torch.solver.preconditioners import jacobi, spectral
 PRECONDITIONERS: dict[str, Callable[[NormalEquations], Operator]] = {"jacobi": jacobi, "spectral": spectral}
 
 # Above this ratio of the largest weight to the smallest, multigrid repays its set-up.
-_MULTIGRID_CONTRAST = 30.0
+_MULTIGRID_CONTRAST = 300.0
 
 
 @dataclass
@@ -75,7 +75,9 @@ class ToTolerance:
 
     def _solver(self, system: NormalEquations, precondition: Operator, rtol: float) -> Operator:
         def solve(target: Tensor) -> Tensor:
-            image, self.steps, converged = conjugate_gradients(system, target, precondition, self.max_steps, rtol)
+            image, self.steps, converged = conjugate_gradients(
+                system, target, precondition, self.max_steps, rtol
+            )
             if not (converged and _satisfies(system, image, target, rtol)):
                 raise SolverError(
                     f"the reconstruction did not reach rtol={self.rtol:g} in {self.steps} steps: "
@@ -96,4 +98,6 @@ def _satisfies(system: NormalEquations, image: Tensor, target: Tensor, rtol: flo
         return inner(scaled, scaled).sqrt()
 
     rounding = 16 * limits.eps * norm(system.diagonal * image)
-    return rtol > limits.eps and bool((norm(target - system(image)) <= 2 * rtol * norm(target) + rounding).all())
+    return rtol > limits.eps and bool(
+        (norm(target - system(image)) <= 2 * rtol * norm(target) + rounding).all()
+    )

@@ -2,7 +2,6 @@
 
 import io
 import math
-import pickle
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,6 +38,8 @@ class TrainSettings:
     checkpoint_seconds: float = 10.0
     # On CUDA, compute in bfloat16 and replay a recorded step. Needs fixed solver steps and batch shapes.
     accelerate: bool = False
+    # With `accelerate`, also fuse the step's kernels, which takes a minute or two at the start.
+    compile: bool = False
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "learning_rate", "max_gradient_norm", "log_every", "validate_every"):
@@ -85,7 +86,7 @@ class _State:
             self.model.load_state_dict(weights)
             for optimizer, saved in zip(self.optimizers, optimizers, strict=True):
                 optimizer.load_state_dict(saved)
-        except (RuntimeError, ValueError, EOFError, pickle.UnpicklingError) as error:
+        except Exception as error:  # Unpickling damaged bytes can raise almost anything.
             raise InputError(
                 f"{path}: cannot resume: damaged, or from another model; delete it to restart"
             ) from error
@@ -121,7 +122,7 @@ def train(
 
     bar = tqdm(total=settings.steps, initial=state.step, desc="training", mininterval=1, disable=not leads)
     with process_group(device), bar:
-        compute_gradients = gradient_pass(model, loss, settings.accelerate)
+        compute_gradients = gradient_pass(model, loss, settings.accelerate, settings.compile)
         done = progress()
         while done < 1:
             losses.append(compute_gradients(batches(state.step)[worker_rank() :: worker_count()]).clone())

@@ -1,0 +1,58 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from intrinsic_torch import ExpertBoost, InputError
+
+
+def random_experts(size, outputs, shared, count=7):
+    experts = ExpertBoost(
+        torch.randn(1 if shared else outputs, count, size), torch.randn(count, outputs, size + 1), 3.0
+    )
+    experts.alpha.data.normal_()
+    return experts
+
+
+def written_out(experts, patches):
+    """Equations 2 and 8 in float64."""
+    patches = patches.double()
+    distances = (patches[:, None, None] - experts.prototypes.double()).square().sum(-1)
+    gates = (-distances / experts.bandwidth).softmax(-1).mT
+    coefficients = experts.coefficients.double()
+    opinions = torch.einsum("md,nkd->mnk", patches, coefficients[..., :-1]) + coefficients[..., -1]
+    return (gates * opinions).sum(1).float(), (gates * experts.alpha.square()).sum(1).float()
+
+
+@given(
+    count=st.sampled_from([0, 1, 50, 1025, 17000]),
+    size=st.integers(1, 12),
+    outputs=st.integers(1, 4),
+    shared=st.booleans(),
+)
+def test_attention_is_the_papers_formula(device, count, size, outputs, shared):
+    experts, patches = random_experts(size, outputs, shared), torch.randn(count, size)
+    expected = written_out(experts, patches)
+    found = experts.to(device)(patches.to(device))
+    torch.testing.assert_close(tuple(each.cpu() for each in found), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_the_fused_kernel_takes_it_and_gives_the_right_gradients(shared):
+    experts, patches = random_experts(25, 2, shared), torch.randn(3000, 25, requires_grad=True)
+    inputs = [patches, *experts.parameters()]
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        found = torch.autograd.grad(sum(each.sin().mean() for each in experts(patches)), inputs)
+    expected = torch.autograd.grad(sum(each.sin().mean() for each in written_out(experts, patches)), inputs)
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-3)
+
+
+def test_a_patch_far_from_every_prototype_goes_to_the_nearest():
+    experts, patches = random_experts(4, 1, True), 1e3 * torch.randn(20, 4)
+    torch.testing.assert_close(experts(patches), written_out(experts, patches), atol=1e-2, rtol=1e-4)
+
+
+def test_patches_of_another_size_are_refused():
+    with pytest.raises(InputError, match=r"\(M, 4\)"):
+        random_experts(4, 1, True)(torch.zeros(3, 5))
