@@ -4,6 +4,7 @@ Each topic module offers `comparisons(settings)`, which yields `Comparison`s one
 can hold temporary files open around a `yield`. Peers are imported inside the functions that use them.
 """
 
+import ctypes
 import statistics
 import subprocess
 import sys
@@ -86,6 +87,9 @@ def _run_watching_memory(run: Callable[[], Any], device: torch.device) -> tuple[
         torch.cuda.reset_peak_memory_stats()
         held = torch.cuda.memory_allocated()
         return run(), (torch.cuda.max_memory_allocated() - held) / 1e6 or None
+    # Hand back what earlier runs freed, or this one would reuse it unseen.
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)
     readings, finished = [_resident_megabytes(Path("/proc/self"))], threading.Event()
 
     def watch() -> None:

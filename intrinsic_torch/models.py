@@ -65,6 +65,15 @@ def channels_last(model: Pipeline) -> Pipeline:
     return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+def device_for(image: object, model: ModelSource | None, device: str | torch.device | None) -> torch.device:
+    """Where a public call works: as asked, or else where its tensor or loaded model is, or else the best place."""
+    if device is None and isinstance(image, torch.Tensor):
+        return image.device
+    if device is None and isinstance(model, Pipeline):
+        return next(model.parameters()).device
+    return resolve_device(device or "auto")
+
+
 def model_for(source: ModelSource, task: str, device: torch.device) -> Pipeline:
     """The model that a public call should run. Files are read once and shared, so do not change the result."""
     if isinstance(source, Pipeline):

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from intrinsic_torch.arrays import Unpacked, unpack
 from intrinsic_torch.denoising.removal import remove_noise
-from intrinsic_torch.devices import full_precision, resolve_device
+from intrinsic_torch.devices import full_precision
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.models import ModelSource, model_for
+from intrinsic_torch.models import ModelSource, device_for, model_for
 
 Image = TypeVar("Image")
 
@@ -32,7 +32,7 @@ def denoise(
     `sigma` is the standard deviation of white noise, in the image's own units. Leave it out to have the
     noise measured, which a camera's noise needs. `strength` below 1 keeps some noise, and above 1
     smooths more. `model` is a shipped model's name, a model file or a loaded model. The work is done on
-    `device`, by default the image's own. A tensor that requires a gradient gets one.
+    `device`, by default a tensor's own, or for an array the best there is. Tensors keep their gradient.
 
     >>> import numpy as np
     >>> noisy = np.random.default_rng(0).normal(128, 10, (64, 64)).astype(np.uint8)
@@ -42,16 +42,14 @@ def denoise(
     unpacked = unpack(image)
     level = None if sigma is None else _checked_sigma(sigma, unpacked) / unpacked.scale
     strength = _non_negative("strength", strength)
-    pixels = unpacked.pixels if device is None else unpacked.pixels.to(resolve_device(device))
+    pixels = unpacked.pixels.to(device_for(image, model, device))
 
     def run(images: Tensor) -> Tensor:
         source = ("colour" if images.shape[1] == 3 else "grey") if model is None else model
         return remove_noise(model_for(source, "denoise", images.device), images, level, strength)
 
-    with (
-        full_precision(pixels.device),
-        torch.set_grad_enabled(pixels.requires_grad and torch.is_grad_enabled()),
-    ):
+    keeps_graph = isinstance(image, Tensor) and torch.is_grad_enabled()
+    with full_precision(pixels.device), torch.set_grad_enabled(keeps_graph):
         # A grey picture saved as RGB has the same noise in every channel, which the grey model expects.
         is_grey = [
             len(each) == 3 and torch.equal(each[0], each[1]) and torch.equal(each[0], each[2])
