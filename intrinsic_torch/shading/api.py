@@ -9,9 +9,9 @@ from torch import Tensor
 
 from intrinsic_torch.arrays import unpack, unpack_mask
 from intrinsic_torch.colour import srgb_to_linear
-from intrinsic_torch.devices import full_precision, resolve_device
+from intrinsic_torch.devices import full_precision
 from intrinsic_torch.experts.pipeline import Pipeline
-from intrinsic_torch.models import ModelSource, model_for
+from intrinsic_torch.models import ModelSource, device_for, model_for
 from intrinsic_torch.shading.exposure import exposed
 from intrinsic_torch.shading.model import (
     BLACK,
@@ -52,10 +52,7 @@ def decompose(
     a tensor's own, or for an array the best there is. Tensors keep their device and their gradient.
     """
     unpacked = unpack(image)
-    if device is None:
-        loaded = next(model.parameters()).device if isinstance(model, Pipeline) else "auto"
-        device = image.device if isinstance(image, Tensor) else loaded
-    device = resolve_device(device)
+    device = device_for(image, model, device)
     pipeline = model_for(model, "shading", device)
     inside = None if mask is None else unpack_mask(mask, unpacked).to(device)
     if unpacked.alpha is not None:
