@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
+from itertools import groupby, islice
 
 from intrinsic_torch.cli.cluster import map_on_ray
 from intrinsic_torch.cli.guard import OutputGuard
@@ -17,7 +18,11 @@ from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import remove_leftovers
 from intrinsic_torch.io.picture import Picture
 
+Loaded = tuple[Job, list[Picture]]
+
 WRITERS = 2
+MANY_FILES = 100
+"""Batching saves milliseconds a file and can change the rounding, so shorter runs do without it."""
 GLANCE_SECONDS = 0.02
 LARGE = 4_000_000
 """Pixels past which earlier results must be on disk before the next is computed, to bound memory."""
@@ -62,27 +67,55 @@ def _run_here(task: Task, jobs: Sequence[Job], report: Report) -> None:
     def finish_writing(keep: int) -> None:
         while len(writing) > keep:
             job, parts = writing.popleft()
-            errors = [error for part in parts if (error := part.exception())]
-            report.fail(describe(errors[0], job.source)) if errors else report.succeed()
+            _record(report, job, next((error for part in parts if (error := part.exception())), None))
+
+    def process(group: Sequence[Loaded]) -> None:
+        try:
+            results = iter(task.compute([page for _, pages in group for page in pages]))
+        except Exception as error:
+            if len(group) == 1:
+                _record(report, group[0][0], error)
+            else:
+                for loaded in group:  # Find out whose fault it is.
+                    process([loaded])
+            return
+        for job, pages in group:
+            own = [next(results) for _ in pages]
+            writing.append(
+                (job, [writers.submit(task.write, *output, pages, own) for output in job.outputs.items()])
+            )
 
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(WRITERS) as writers:
-        for job, pages in _read_ahead(task, jobs, reader, report):
-            large = sum(page.colour[..., 0].size for page in pages) > LARGE
-            finish_writing(keep=0 if large else WRITERS * 2)
-            try:
-                results = [task.compute(page) for page in pages]
-            except Exception as error:
-                report.fail(describe(error, job.source))
-                continue
-            write = partial(writers.submit, task.write)
-            writing.append((job, [write(part, path, pages, results) for part, path in job.outputs.items()]))
-            del results
+        files = _read_ahead(task, jobs, reader, report)
+        for group in _alike(files, task) if len(jobs) >= MANY_FILES else ([loaded] for loaded in files):
+            finish_writing(keep=0 if _pixel_count(group) > LARGE else len(group) + WRITERS)
+            process(group)
         finish_writing(keep=0)
+
+
+def _alike(files: Iterator[Loaded], task: Task) -> Iterator[list[Loaded]]:
+    """Runs of files of one shape and type, as many as the task gains from taking together."""
+    for _, run in groupby(
+        files, lambda loaded: [(page.pixels.shape, page.pixels.dtype) for page in loaded[1]]
+    ):
+        for first in run:
+            yield [first, *islice(run, max(task.batch_pixels // _pixel_count([first]) - 1, 0))]  # noqa: B031
+
+
+def _pixel_count(group: Sequence[Loaded]) -> int:
+    return sum(page.colour[..., 0].size for _, pages in group for page in pages)
+
+
+def _record(report: Report, job: Job, error: BaseException | None) -> None:
+    if error is None:
+        report.succeed()
+    else:
+        report.fail(describe(error, job.source))
 
 
 def _read_ahead(
     task: Task, jobs: Sequence[Job], reader: ThreadPoolExecutor, report: Report
-) -> Iterator[tuple[Job, list[Picture]]]:
+) -> Iterator[Loaded]:
     """Yield the jobs that can be read, with the next one always under way."""
     upcoming, prepared = reader.submit(task.read, jobs[0]), False
     for number, job in enumerate(jobs, 1):
@@ -117,12 +150,12 @@ def _run_on_ray(task: Task, jobs: Sequence[Job], report: Report, address: str) -
         for job in jobs
     ]
     for job, error in map_on_ray(address, partial(_run_one, task.portable()), portable, task.device):
-        report.fail(describe(error, job.source)) if error else report.succeed()
+        _record(report, job, error)
     remove_leftovers(output for job in jobs for output in job.outputs.values())
 
 
 def _run_one(task: Task, job: Job) -> None:
     pages = task.read(job)
-    results = [task.compute(page) for page in pages]
+    results = task.compute(pages)
     for part, path in job.outputs.items():
         task.write(part, path, pages, results)

@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -19,6 +19,7 @@ from intrinsic_torch.io.picture import Metadata, Picture, convert_depth
 from intrinsic_torch.io.png import COLOUR_CHUNKS
 from intrinsic_torch.io.profiles import as_linear, encoded_pixels, linear_planes
 
+BATCH_PIXELS = 32_768
 BRIGHTEST_SHADING = 0.995
 
 
@@ -38,7 +39,8 @@ class Task(ABC):
         """The source's pages, checked to fit the outputs before any time is spent on them."""
 
     @abstractmethod
-    def compute(self, page: Picture) -> Any: ...
+    def compute(self, pages: Sequence[Picture]) -> list[Any]:
+        """A result for each page."""
 
     @abstractmethod
     def write(self, part: str, path: Path, pages: Sequence[Picture], results: Sequence[Any]) -> None: ...
@@ -46,6 +48,13 @@ class Task(ABC):
     @property
     def other_inputs(self) -> list[Path]:
         return [Path(self.model)] if self.model else []
+
+    @property
+    def batch_pixels(self) -> int:
+        """How many pixels are worth computing together."""
+        from intrinsic_torch.devices import cache_sized, resolve_device
+
+        return cache_sized(BATCH_PIXELS, resolve_device(self.device))
 
     def prepare(self) -> None:
         """Load what every file needs, so that a fault in it ends the run with one line."""
@@ -92,10 +101,20 @@ class Denoise(Task):
         check_fits(job.outputs["clean"], pages, allow_loss=self.allow_loss)
         return pages
 
-    def compute(self, page: Picture) -> np.ndarray:
+    def compute(self, pages: Sequence[Picture]) -> list[Any]:
+        import torch
+
         from intrinsic_torch.denoising.api import denoise
 
-        return denoise(page.pixels, self.sigma, strength=self.strength, model=self.model, device=self.device)
+        clean = partial(
+            denoise, sigma=self.sigma, strength=self.strength, model=self.model, device=self.device
+        )
+        images = [page.pixels for page in pages]
+        alike = len({(image.shape, image.dtype) for image in images}) == 1
+        if len(images) > 1 and alike and len(images) * pages[0].colour[..., 0].size <= self.batch_pixels:
+            batch = torch.from_numpy(np.stack([np.atleast_3d(image).transpose(2, 0, 1) for image in images]))
+            return [each.permute(1, 2, 0).numpy().reshape(images[0].shape) for each in clean(batch)]
+        return [clean(image) for image in images]
 
     def write(self, part: str, path: Path, pages: Sequence[Picture], results: Sequence[np.ndarray]) -> None:
         cleaned = [page.with_pixels(pixels) for page, pixels in zip(pages, results, strict=True)]
@@ -155,7 +174,10 @@ class Decompose(Task):
         )
         return pages
 
-    def compute(self, page: Picture) -> Any:
+    def compute(self, pages: Sequence[Picture]) -> list[Any]:
+        return [self._split(page) for page in pages]
+
+    def _split(self, page: Picture) -> dict[str, np.ndarray]:
         import torch
 
         from intrinsic_torch.shading.api import decompose

@@ -19,7 +19,8 @@ def exr_metadata(spec: Any) -> Metadata:
     attributes = {
         attribute.name: (str(attribute.type), attribute.value)
         for attribute in spec.extra_attribs
-        if not attribute.name.startswith(STORAGE_ATTRIBUTES) and attribute.value is not None
+        if not attribute.name.startswith(STORAGE_ATTRIBUTES)
+        and isinstance(attribute.value, str | int | float | tuple)  # The rest are opaque bytes.
     }
     return Metadata(
         gamma=None if spec.get_string_attribute("oiio:ColorSpace").startswith("srgb") else 1.0,

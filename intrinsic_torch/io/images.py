@@ -25,6 +25,7 @@ DECODER_ERRORS = (
     LookupError,
     ArithmeticError,
     TypeError,
+    AttributeError,
     SyntaxError,
     EOFError,
     OSError,

@@ -57,10 +57,20 @@ def test_a_killed_workers_files_are_redone(command, noisy, address):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.01)
         workers[0].kill()
-        (message,) = process.stderr.read().splitlines()
+        messages = process.stderr.read().splitlines()
     assert process.returncode == 1
-    assert "empty.png: the file is empty" in message
+    assert messages == [f"intrinsic-torch: {Path('in/empty.png').absolute()}: the file is empty"]
     assert command("denoise in -o here --device cpu")[0] == 1
+    assert_same_images("spread", "here")
+
+
+def test_cameras_match_a_local_run(command, clean, address):
+    for camera, view in enumerate((clean, clean[::-1])):
+        for frame in range(8):
+            light = np.where(np.arange(96) < 12 * frame, 0.6, 1)[:, None]
+            write_image(f"camera{camera}/{frame}.png", (view * light).astype(np.uint8))
+    subprocess.run([PROGRAM, "deshadow", "camera0", "camera1", "-o", "spread", "--ray", address], check=True)
+    assert command("deshadow camera0 camera1 -o here --device cpu")[0] == 0
     assert_same_images("spread", "here")
 
 

@@ -5,6 +5,7 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import intrinsic_torch as it
+from intrinsic_torch.io.folders import list_images
 from intrinsic_torch.io.images import read_image, read_pages, write_image, write_pages
 from intrinsic_torch.io.picture import Picture, convert_depth
 
@@ -47,6 +48,23 @@ def test_loss_has_to_be_asked_for(command, noisy):
     assert code == 1
     assert "16-bit" in message
     assert command("denoise a.png -o b.jpg --allow-loss") == (0, [])
+
+
+def test_many_small_files_are_batched_without_mixing_them_up(command, noisy):
+    images = [
+        noisy[number % 40 :, number // 2 :][:12, : 16 + number // 70] / np.float32(255)
+        for number in range(100)
+    ]
+    images[20] = images[20] * np.nan
+    for number, image in enumerate(images):
+        write_image(f"in/{number}.tif", image)
+    code, (message,) = command("denoise in -o out")
+    assert (code, len(list_images("out"))) == (1, 99)
+    assert "in/20.tif" in message
+    for number in (0, 21, 69, 70, 99):
+        np.testing.assert_allclose(
+            read_image(f"out/{number}.tif").pixels, it.denoise(images[number]), atol=1e-3
+        )
 
 
 def test_bad_files_do_not_stop_the_rest(command, photos, tmp_path):

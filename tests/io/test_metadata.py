@@ -63,6 +63,14 @@ def test_camera_tags_pass_through_exr(tmp_path):
 def test_exr_keeps_its_window_channels_and_attributes(tmp_path):
     spec = oiio.ImageSpec(8, 6, 4, "half")
     spec.x, spec.full_width, spec.channelnames, spec["shot"] = 3, 20, ("R", "G", "B", "Z"), "010"
+    typed = {
+        "smpte:TimeCode": ("timecode", (18356486, 0)),
+        "FramesPerSecond": ("rational", (24000, 1001)),
+        "worldtocamera": ("matrix", tuple(map(float, range(16)))),
+        "views": ("string[2]", ("left", "right")),
+    }
+    for name, (kind, value) in typed.items():
+        spec.attribute(name, kind, value)
     writer = oiio.ImageOutput.create("exr")
     writer.open(str(tmp_path / "a.exr"), spec)
     writer.write_image(np.ones((6, 8, 4), np.float16))
@@ -70,6 +78,7 @@ def test_exr_keeps_its_window_channels_and_attributes(tmp_path):
     write_image(tmp_path / "b.exr", read_image(tmp_path / "a.exr"))
     kept = oiio.ImageInput.open(str(tmp_path / "b.exr")).spec()
     assert (kept.x, kept.full_width, kept.channelnames, kept["shot"]) == (3, 20, spec.channelnames, "010")
+    assert {name: kept[name] for name in typed} == {name: value for name, (_, value) in typed.items()}
 
 
 def test_png_keeps_text_and_gamma(tmp_path):
