@@ -131,13 +131,13 @@ def _cast_light(canvas: Canvas) -> Tensor:
     light = lamp_falloff(canvas, canvas.uniform(0, 0.8) ** 2)
     light = light * (canvas.swell(float(canvas.size), 3) * canvas.uniform(0, 0.04)).exp()
     light = light * (canvas.swell(canvas.log_uniform(20, 70)) * canvas.uniform(0, 0.25) ** 2).exp()
-    for probability in (0.85, 0.35):
+    for probability in (0.85, 0.3):
         distance = _caster(canvas)
         hidden = shadows.penumbra(canvas, distance, 2, 90)
         # A row of ceiling lamps casts the same shape more than once.
         echo = shadows.penumbra(canvas, distance + canvas.uniform(-30, 30) + 12 * canvas.swell(150.0), 2, 30)
         hidden = torch.lerp(hidden, echo, canvas.uniform(0.2, 0.5) * canvas.chance(0.3))
-        depth = canvas.either(0.8, canvas.uniform(0.2, 0.85), canvas.log_uniform(0.05, 0.3))
+        depth = canvas.either(0.85, canvas.uniform(0.25, 0.85), canvas.log_uniform(0.06, 0.3))
         depth = depth ** (0.2 * canvas.swell(120.0) * canvas.uniform(0, 1.5)).exp()
         shade = depth * tint(canvas, 0.16 * (1 - depth.mean((2, 3), keepdim=True)))
         light = light * (1 + (shade - 1) * (hidden * canvas.chance(probability)))
@@ -149,7 +149,10 @@ def _caster(canvas: Canvas) -> Tensor:
     wobble = canvas.swell(canvas.uniform(30, 110), 2) * canvas.uniform(0, 3) ** 2
     u, v = u + wobble[:, :1], v + wobble[:, 1:]
     size = canvas.log_uniform(0.13, 0.6) * canvas.size
-    hand, blob = shadows.hand(canvas, u, v, size), shadows.foliage(canvas, canvas.log_uniform(50, 250))
+    hand, blob = (
+        shadows.hand(canvas, u, v, size),
+        (canvas.swell(3 * size) - canvas.uniform(0, 0.6)) * 2 * size,
+    )
     corner = torch.minimum(u, v + canvas.uniform(0, 1) * canvas.size)
     rare = canvas.either(
         0.5, shadows.window(canvas, u, v), shadows.foliage(canvas, canvas.log_uniform(20, 60))

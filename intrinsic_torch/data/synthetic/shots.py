@@ -23,7 +23,7 @@ def finished_shot(canvas: Canvas, layers: Layers, is_page: bool = False) -> Batc
     light, shading = _expose(canvas, layers, widest_blur=1.0)
     if not is_page:
         light, shading = _defocus(canvas, light, shading)
-    exposure = canvas.either(0.85, canvas.uniform(0.35, 1.0), canvas.uniform(1.0, 1.7))
+    exposure = canvas.either(0.85, canvas.uniform(0.4, 1.0), canvas.uniform(1.0, 1.7))
     light, shading = light * exposure, shading * exposure
     glare = (
         light.mean((1, 2, 3), keepdim=True) * canvas.log_uniform(0.001, 0.03) * canvas.normal().clamp(-0.7, 1)
