@@ -8,6 +8,7 @@ crop_size: 64
 boost:
   n_experts: 300
   shared_prototypes: true
+  random_share: 0.9  # the largest errors are mostly just the largest noise
 train:
   steps: 60
   batch_size: 4

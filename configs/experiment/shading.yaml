@@ -4,9 +4,11 @@ defaults:
   - override /data: paper
 
 kind: paper_shading
-crop_size: 127
+crop_size: 96
 boost:
-  n_experts: 300
+  n_experts: 400
+  bandwidth: 60
+  samples: 200000
 train:
   steps: 100
   batch_size: 4

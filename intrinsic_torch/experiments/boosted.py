@@ -71,8 +71,8 @@ def starting_model(config: ExperimentConfig, task: str, run: Run) -> Pipeline | 
     model = load_model(config.init, task, run.device)
     if not is_boosted(model):
         raise InputError(
-            f"{config.init}: experiment={config.name} boosts patch models and cannot start from a learned one; "
-            "docs/training.md lists the experiments that can"
+            f"{config.init}: experiment={config.name} boosts patch models and cannot start from a "
+            "learned one; docs/training.md lists the experiments that can"
         )
     return model
 
@@ -91,7 +91,7 @@ def without_weights(model: Pipeline) -> Pipeline:
 def boost_model(
     task: Task, config: BoostedConfig, run: Run, label: str, start: Pipeline | None = None, **changes: object
 ) -> Pipeline:
-    """A frozen model with `boost.n_experts` experts, on top of any in `start`. `changes` vary the settings."""
+    """A frozen model with `boost.n_experts` experts, on top of any in `start`. `changes` vary `boost`."""
     settings = replace(config.boost, **changes)  # type: ignore[arg-type]
     layout = StageLayout(
         descriptor=settings.patches,
@@ -188,7 +188,7 @@ def only_stage(model: Pipeline) -> Stage:
 def patch_samples(
     stage: Stage, sample: Sampler, count: int, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
-    """`(count, d)` patches from random crops, and the `(count, K)` filter responses of the component there."""
+    """`(count, d)` patches from random crops, and the component's `(count, K)` filter responses."""
     patches, targets, found, empty_draws = [], [], 0, 0
     while found < count:
         batch = sample(8, generator)

@@ -25,10 +25,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from intrinsic_torch.devices import resolve_device
-from intrinsic_torch.errors import InputError
+from intrinsic_torch.errors import InputError, IntrinsicError
 from intrinsic_torch.experiments.dashboard import Dashboard
 from intrinsic_torch.experiments.main import CONFIGS, choices, program
-from intrinsic_torch.experiments.overrides import command_line, for_hydra, path_override
+from intrinsic_torch.experiments.overrides import command_line, for_hydra, quoted
 from intrinsic_torch.experiments.run import Run, as_yaml
 from intrinsic_torch.experiments.schema import ExperimentConfig, validate
 from intrinsic_torch.training.workers import process_group, worker_count, worker_device, worker_rank
@@ -37,14 +37,15 @@ from intrinsic_torch.training.workers import process_group, worker_count, worker
 def launch(command: str, arguments: argparse.Namespace) -> None:
     """Run once, sweep, or only print the settings."""
     overrides = [for_hydra(override, arguments.multirun) for override in arguments.overrides]
-    options = ["--config-dir", str(arguments.config_dir)] if arguments.config_dir else []
+    options = []
+    if arguments.config_dir:
+        options = ["--config-dir", str(arguments.config_dir)]
+        overrides.append(f"hydra.searchpath=[{quoted(f'file://{arguments.config_dir.resolve()}')}]")
     programs = {each: " ".join([program(each), *map(shlex.quote, options)]) for each in ("train", "evaluate")}
     # Not `@hydra.main`: it takes over the process's arguments and errors, and fails on Python 3.14.
     with hydra.initialize_config_dir(str(CONFIGS), job_name=command, version_base="1.3"):
         app = GlobalHydra.instance().hydra
         assert app is not None
-        if arguments.config_dir:
-            app.config_loader.get_search_path().append("user", f"file://{arguments.config_dir.resolve()}")
         try:
             if arguments.multirun:
                 app.multirun(command, Job(command, programs), overrides)
@@ -58,7 +59,9 @@ def launch(command: str, arguments: argparse.Namespace) -> None:
                 return
             with process_group(worker_device(resolve_device(config.device))):
                 job = Job(command, programs, arguments.overrides)
-                app.run(command, job, overrides + _one_folder(composed.hydra.run.dir))
+                overrides += _one_folder(composed.hydra.run.dir)
+                if failure := app.run(command, job.attempt, overrides).return_value:
+                    raise failure
         except (HydraException, OmegaConfBaseException) as error:
             raise InputError(_one_line(error)) from error
         except OSError as error:
@@ -111,6 +114,14 @@ class Job:
             score = self._command_line("evaluate", f"checkpoint={run.model_path}", without="init")
             run.say(f"Saved {run.model_path}. To score it:\n  {score}")
 
+    def attempt(self, composed: DictConfig) -> Exception | None:
+        """Return an expected error: raised, it would get a second line from Hydra."""
+        try:
+            self(composed)
+        except (IntrinsicError, OSError) as error:
+            return error
+        return None
+
     def _command_line(self, command: str, extra: str, without: str | None = None) -> str:
         overrides = self.typed or [each.removeprefix("++") for each in HydraConfig.get().overrides.task]
         return command_line(self.programs[command], [*overrides, extra], without)
@@ -123,7 +134,7 @@ def _one_folder(folder: str) -> list[str]:
     shared: list[Any] = [folder]
     dist.broadcast_object_list(shared)
     return [
-        path_override("hydra.run.dir", shared[0]),
+        f"hydra.run.dir={quoted(shared[0])}",
         *(["hydra.output_subdir=null"] if worker_rank() else []),
     ]
 

@@ -22,12 +22,12 @@ def for_hydra(override: str, sweep: bool = False) -> str:
     is_hydra_syntax = value.startswith(("'", '"')) or value == "null" or (sweep and "," in value)
     if key.lstrip("+") not in _PATHS or is_hydra_syntax:
         return key + equals + value
-    return path_override(key, value, interpolate=is_hydras)
+    return f"{key}={quoted(value, interpolate=is_hydras)}"
 
 
-def path_override(key: str, path: str, interpolate: bool = False) -> str:
+def quoted(path: str, interpolate: bool = False) -> str:
     text = path if interpolate else re.sub(r"(\\*)\$\{", r"\1\1\\${", path)
-    return f"{key}={QuotedString(text, Quote.single).with_quotes()}"
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def command_line(program: str, overrides: list[str], without: str | None = None) -> str:

@@ -46,7 +46,7 @@ def train(config: Config, run: Run) -> Metrics:
 
     def validate(step: int) -> dict[str, float]:
         methods = {"estimate": partial(denoise, sigma=sigma, model=model)}
-        return score_denoisers(methods, validation, run, "validation", step)["estimate"]
+        return score_denoisers(methods, validation, run, "progress", step)["estimate"]
 
     boosted.learn_weights(model, task, config, run, "weights", validate)
     if run.is_main:

@@ -32,9 +32,14 @@ _VARIANTS = {
 
 @dataclass
 class Config(boosted.BoostedConfig):
-    loss: str = one_of("mse", LOSSES)  # the image error on which the weights and Retinex are trained
+    # The image error on which the weights and Retinex are trained. MIT's default is lmse, the rest's mse.
+    loss: str | None = one_of(None, LOSSES)
     compare: list[str] = field(default_factory=list)  # further models to boost and score, from _VARIANTS
     both_folds: bool = False  # MIT: repeat with the folds swapped, and report the mean
+
+    @property
+    def image_error(self) -> str:
+        return self.loss or ("lmse" if self.data.name == "mit" else "mse")
 
     def __post_init__(self) -> None:
         if unknown := set(self.compare) - set(_VARIANTS):
@@ -58,7 +63,7 @@ def train(config: Config, run: Run) -> Metrics:
 def evaluate(config: Config, run: Run) -> Metrics:
     model = load_model(run.model_to_score(config, SHIPPED_MODEL), "shading", run.device)
     scored = shading_pairs(config.data, config.data.split)
-    methods = fitted_baselines(shading_pairs(config.data, "train"), run.device, config.loss)
+    methods = fitted_baselines(shading_pairs(config.data, "train"), run.device, config.image_error)
     if boosted.is_boosted(model):
         methods["unweighted"] = decomposer(boosted.without_weights(model))
     return score_shading({**methods, "model": decomposer(model)}, scored, run, config.data.split)
@@ -75,13 +80,13 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
         grey_level=GREY_LEVEL,
         train=log_crops(training, config.crop_size, run.device),
         validation=log_crops(validation, config.crop_size, run.device),
-        loss=LOSSES[config.loss],
+        loss=LOSSES[config.image_error],
     )
     model = boosted.boost_model(task, config, run, f"{prefix}experts", start)
     patches = boosted.only_stage(model).layout.descriptor
 
     def validate(step: int) -> dict[str, float]:
-        return score_shading({"estimate": decomposer(model)}, validation, run, f"{prefix}validation", step)[
+        return score_shading({"estimate": decomposer(model)}, validation, run, f"{prefix}progress", step)[
             "estimate"
         ]
 
@@ -92,7 +97,7 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
         classifier = ClassifiedDerivatives(boosted.only_stage(variant))
         variants[name] = in_linear_light(classifier) if name == "classification" else decomposer(variant)
 
-    methods = fitted_baselines(training, run.device, config.loss)
+    methods = fitted_baselines(training, run.device, config.image_error)
     if "basic" in variants:
         methods["basic"] = variants.pop("basic")  # the paper's table has it before the multiscale patches
     methods |= {
@@ -102,7 +107,7 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
     }
     on_training, metrics = (
         score_shading(methods, training, run),
-        score_shading(methods, scored, run, prefix + "test"),
+        score_shading(methods, scored, run, prefix + config.data.split),
     )
     for method, scores in on_training.items():
         metrics[method] |= {f"train_{name}": value for name, value in scores.items()}

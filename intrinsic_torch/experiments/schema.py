@@ -65,7 +65,7 @@ def validate(schema: type[Config], composed: DictConfig) -> Config:
         known = ", ".join(item.name for item in dataclasses.fields(cast(Any, error.object_type or schema)))
         raise InputError(f"{error.full_key}: no such setting; beside it are {known}") from error
     except OmegaConfBaseException as error:
-        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+        raise InputError(f"{error.full_key or 'the settings'}: {str(error).splitlines()[0]}") from error
     _check_values(config, prefix="")
     return cast(Config, config)
 

@@ -28,8 +28,9 @@ def extract_patches(image: Tensor, kind: str) -> Tensor:
     if kind == "basic":
         return _centred(_windows(image, size=5, spacing=1)).flatten(1, 2)
     fine, middle, coarse = laplacian_pyramid(image)
-    levels = [_windows(fine, 3, spacing=1), _windows(middle, 3, spacing=2)]
-    return torch.cat([*levels, _centred(_windows(coarse, 3, spacing=4))], dim=2).flatten(1, 2)
+    # Neighbouring pixels of the coarsest level are nearly equal, so its window takes every other one.
+    levels = [_windows(fine, 3, spacing=1), _windows(middle, 3, spacing=1)]
+    return torch.cat([*levels, _centred(_windows(coarse, 3, spacing=2))], dim=2).flatten(1, 2)
 
 
 def laplacian_pyramid(image: Tensor) -> tuple[Tensor, Tensor, Tensor]:

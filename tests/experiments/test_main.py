@@ -1,0 +1,92 @@
+"""The commands' arguments and errors. Nothing here trains."""
+
+import os
+import shlex
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from intrinsic_torch.experiments.main import choices, main
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def resolved(capsys, *arguments, command="train"):
+    assert main(command, [*arguments, "--cfg", "job"]) == 0, capsys.readouterr().err
+    return yaml.safe_load(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate"])
+@pytest.mark.parametrize("experiment", choices("experiment"))
+def test_every_experiment_fits_its_schema(capsys, command, experiment):
+    assert resolved(capsys, f"experiment={experiment}", command=command)["name"] == experiment
+
+
+def test_a_setting_that_no_yaml_file_gives_can_be_overridden(capsys):
+    found = resolved(capsys, "experiment=shading_paper", "data=mit", "data.fold=2", "train.minutes=3")
+    assert (found["data"]["name"], found["data"]["fold"], found["train"]["minutes"]) == ("mit", 2, 3.0)
+
+
+@settings(max_examples=8)
+@given(st.text("ab1é=,()[]{}$\\:' \"*", min_size=1, max_size=8))
+def test_a_path_is_taken_as_typed(capsys, name):
+    for path in (f"/{name}", f"x${{{name}}}"):
+        assert resolved(capsys, "experiment=denoise", f"data.root={path}")["data"]["root"] == path
+
+
+def test_the_users_own_experiment_builds_on_ours(capsys, tmp_path):
+    (tmp_path / "mine/experiment").mkdir(parents=True)
+    text = "# @package _global_\ndefaults: [denoise, _self_]\nsigma: 30\n"
+    (tmp_path / "mine/experiment/strong.yaml").write_text(text)
+    found = resolved(capsys, "--config-dir", "mine", "experiment=strong")
+    assert (found["kind"], found["sigma"]) == ("paper_denoising", 30)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "experiment=NAME"),
+        ("experiment=shadng", "no shadng; choose from"),
+        ("experiment=shading data=imagenet", "no imagenet"),
+        ("experiment=shading boost.n_expert=3", "boost.n_expert: no such setting"),
+        ("experiment=shading +sead=3", "sead: no such setting"),
+        ("experiment=shading boost.n_experts=many", "boost.n_experts"),
+        ("experiment=shading boost.n_experts=0", "boost.n_experts: must be between"),
+        ("experiment=shading boost.bandwidth=nan", "boost.bandwidth"),
+        ("experiment=shading boost.patches=round", "boost.patches: must be one of"),
+        ("experiment=shading train.batch_size=0", "batch_size"),
+        ("experiment=shading compare=[huber]", "compare: there is no huber"),
+        ("experiment=shading kind=run", "kind"),
+        ("experiment=shading device=tpu", "tpu"),
+        ("experiment=shading checkpoint=a.safetensors", "init=MODEL"),
+        ("experiment=shading photos", "photos"),
+    ],
+)
+def test_a_bad_setting_stops_at_once_with_its_name(capsys, arguments, cause):
+    assert main("train", shlex.split(arguments)) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert not os.listdir()  # noqa: PTH208
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("experiment=shading data=bsd", "cannot use bsd"),
+        ("experiment=shading data=folder", "data.root"),
+        ("experiment=denoise data.root=.", "add data=folder"),
+        ("experiment=denoise data=bsd data.root=absent", "absent: no such folder"),
+        ("experiment=denoise init=absent.safetensors", "absent.safetensors"),
+        ("experiment=denoise init=shading_small", "a shading model"),
+        (f"experiment=denoise hydra.run.dir={os.devnull}/run", os.devnull),
+    ],
+)
+def test_unusable_data_models_and_folders_get_one_line(capsys, arguments, cause):
+    assert main("train", shlex.split(arguments)) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
