@@ -12,11 +12,11 @@ fine:
   blocks: [2, 4, 3, 2, 2]
   solver_steps: 6
   preconditioner: spectral
-crop: 256
+crop: 320
 bulk: 32
 train:
   steps: 10000
-  batch_size: 12
+  batch_size: 8
   learning_rate: 2e-3
   weight_decay: 0.05
   warmup_steps: 50

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -22,7 +23,7 @@ from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
 from intrinsic_torch.experiments.scoring import score_shading
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
-from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.experts.pipeline import Pipeline, Stage
 from intrinsic_torch.models import channels_last, load_model, save_model
 from intrinsic_torch.shading.losses import shading_loss
 from intrinsic_torch.shading.model import CONTEXT_PLANES, estimate_log_shading
@@ -69,7 +70,7 @@ def train(config: Config, run: Run) -> Metrics:
     def validate(step: int) -> None:
         scores = score({"model": decomposer(model)}, validation, run, "validation", step)["model"]
         run.dashboard.scalars({f"validation/{name}": value for name, value in scores.items()}, step)
-        run.dashboard.histogram("alpha", model.stages[-1].experts.alpha.abs(), step)
+        run.dashboard.histogram("alpha", cast(Stage, model.stages[-1]).experts.alpha.abs(), step)
 
     steps = trainer.train(
         model,
@@ -103,7 +104,7 @@ def evaluate(config: Config, run: Run) -> Metrics:
 def _new_model(config: Config) -> Pipeline:
     stages = [config.fine] if config.coarse is None else [config.coarse, config.fine]
     model = Pipeline(Architecture("shading", 3, CONTEXT_PLANES, stages, subject=config.subject))
-    for stage in model.stages:
+    for stage in cast(list[Stage], model.stages):
         # Weights move slowly, so start them spread out, and trusting derivatives more than levels.
         alpha = stage.experts.alpha.normal_(std=0.4).exp_()
         for index, each in enumerate(stage.bank.filters):
