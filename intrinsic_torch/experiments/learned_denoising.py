@@ -1,6 +1,7 @@
 """Train every parameter of a denoiser through the solver, from scratch or from a shipped model."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,13 +10,13 @@ from intrinsic_torch.data.batches import Batch, Pair, seeded_batches
 from intrinsic_torch.data.noisy import NoiseMix, NoisyCrops
 from intrinsic_torch.data.photos import clean_pair, luma, public_photos
 from intrinsic_torch.data.polyu import polyu
+from intrinsic_torch.denoising.api import denoise
 from intrinsic_torch.denoising.exposure import to_working_range, working_range
-from intrinsic_torch.denoising.metrics import psnr, ssim
-from intrinsic_torch.denoising.removal import remove_noise
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.datasets import denoising_pairs
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
+from intrinsic_torch.experiments.scoring import Denoiser, score_denoisers, with_noise
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.noise_gauge import (
     noise_level,
@@ -82,7 +83,6 @@ def train(config: Config, run: Run) -> Metrics:
         scores = _score(model, validation, config, run, "model", step)["model"]
         run.dashboard.scalars({f"validation/{name}": value for name, value in scores.items()}, step)
         run.dashboard.histogram("alpha", model.stages[-1].experts.alpha.abs(), step)
-        save_model(model, run.model_path, half=True)
 
     steps = trainer.train(
         model,
@@ -100,10 +100,7 @@ def train(config: Config, run: Run) -> Metrics:
 
 
 def evaluate(config: Config, run: Run) -> Metrics:
-    source = config.checkpoint or config.shipped
-    if config.checkpoint is None:
-        run.say(f"No checkpoint given: scoring the shipped model {source}.")
-    model = load_model(source, "denoise", run.device)
+    model = load_model(run.model_to_score(config, config.shipped), "denoise", run.device)
     pairs = denoising_pairs(config.data, config.data.split, grey=model.architecture.channels == 1)
     return _score(model, pairs, config, run, "model")
 
@@ -130,28 +127,21 @@ def _as_seen_by_the_model(pair: Pair) -> Pair:
     )
 
 
-@torch.no_grad()
 def _score(model: Pipeline, pairs: list[Pair], config: Config, run: Run, name: str, step: int = 0) -> Metrics:
     """Real pairs as they are, and clean photos with seeded, unclipped white noise at each of `sigmas`."""
-    scores: dict[str, dict[str, list[Tensor]]] = {}
-    shown: dict[str, list[Tensor]] = {"input": [], "estimate": [], "truth": []}
-    generator = torch.Generator().manual_seed(config.seed)
-    for pair in pairs:
-        truth = pair.target[None].to(run.device)
-        for sigma in config.sigmas if pair.observed is pair.target else [None]:
-            added = (sigma or 0) / 255 * torch.randn(truth.shape, generator=generator)
-            noisy = (pair.observed + added).to(run.device)
-            estimates = {"noisy": noisy, name: remove_noise(model, noisy, sigma and sigma / 255)}
-            if sigma is not None:
-                estimates[f"{name}, sigma estimated"] = remove_noise(model, noisy, None)
-            for method, estimate in estimates.items():
-                for metric in (psnr, ssim):
-                    label = metric.__name__ + ("" if sigma is None else f"_{sigma:g}")
-                    scores.setdefault(method, {}).setdefault(label, []).append(metric(estimate, truth))
-        for column, image in zip(shown.values(), (noisy, estimates[name], truth), strict=True):
-            column += [image[0]] if len(column) < 3 else []
-    run.dashboard.pictures(name, shown, step)
-    return {
-        method: {label: float(torch.cat(values).mean()) for label, values in sorted(columns.items())}
-        for method, columns in scores.items()
-    }
+    unaided = partial(denoise, model=model)
+    if pairs[0].observed is not pairs[0].target:
+        return score_denoisers({"input": torch.clone, name: unaided}, pairs, run, name, step)
+    metrics: Metrics = {}
+    for sigma in config.sigmas:
+        methods: dict[str, Denoiser] = {
+            "input": torch.clone,
+            name: partial(unaided, sigma=sigma / 255),
+            f"{name}, sigma estimated": unaided,
+        }
+        noisy = with_noise(pairs, sigma / 255, config.seed)
+        for method, scores in score_denoisers(methods, noisy, run, f"{name}_{sigma:g}", step).items():
+            metrics.setdefault(method, {}).update(
+                {f"{key}_{sigma:g}": scores[key] for key in ("psnr", "ssim")}
+            )
+    return metrics
