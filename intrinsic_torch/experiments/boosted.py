@@ -70,10 +70,8 @@ def starting_model(config: ExperimentConfig, task: str, run: Run) -> Pipeline | 
         return None
     model = load_model(config.init, task, run.device)
     if not is_boosted(model):
-        raise InputError(
-            f"{config.init}: experiment={config.name} boosts patch models and cannot start from a "
-            "learned one; docs/training.md lists the experiments that can"
-        )
+        experiment = "finetune" if task == "denoise" else "shading_finetune"
+        raise InputError(f"{config.init}: a learned model goes on training with experiment={experiment}")
     return model
 
 
