@@ -12,7 +12,7 @@ from itertools import groupby, islice
 from intrinsic_torch.cli.cluster import map_on_ray
 from intrinsic_torch.cli.guard import OutputGuard
 from intrinsic_torch.cli.jobs import Job
-from intrinsic_torch.cli.report import Report, describe
+from intrinsic_torch.cli.report import Report, describe, printable
 from intrinsic_torch.cli.tasks import Task
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import remove_leftovers
@@ -24,8 +24,10 @@ WRITERS = 2
 MANY_FILES = 100
 """Batching saves milliseconds a file and can change the rounding, so shorter runs do without it."""
 GLANCE_SECONDS = 0.02
-LARGE = 4_000_000
-"""Pixels past which earlier results must be on disk before the next is computed, to bound memory."""
+LARGE_PIXELS = 4_000_000
+"""Past this, earlier results must be on disk before the next is computed, to bound memory."""
+HUGE_BYTES = 100_000_000
+"""Past this, the parts of one result are written in turn, for the same reason."""
 
 
 def run_batch(task: Task, options: argparse.Namespace) -> int:
@@ -45,6 +47,8 @@ def run_batch(task: Task, options: argparse.Namespace) -> int:
             _run_on_ray(task, jobs, report, options.ray)
         elif jobs:
             _run_here(task, jobs, report)
+    if report.total == report.done == 1:
+        print("wrote", " and ".join(map(printable, jobs[0].outputs.values())))
     return report.exit_code
 
 
@@ -81,14 +85,17 @@ def _run_here(task: Task, jobs: Sequence[Job], report: Report) -> None:
             return
         for job, pages in group:
             own = [next(results) for _ in pages]
-            writing.append(
-                (job, [writers.submit(task.write, *output, pages, own) for output in job.outputs.items()])
-            )
+            parts: list[Future[None]] = []
+            for part, path in job.outputs.items():
+                if sum(page.pixels.nbytes for page in pages) > HUGE_BYTES:
+                    wait(parts)
+                parts.append(writers.submit(task.write, part, path, pages, own))
+            writing.append((job, parts))
 
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(WRITERS) as writers:
         files = _read_ahead(task, jobs, reader, report)
         for group in _alike(files, task) if len(jobs) >= MANY_FILES else ([loaded] for loaded in files):
-            finish_writing(keep=0 if _pixel_count(group) > LARGE else len(group) + WRITERS)
+            finish_writing(keep=0 if _pixel_count(group) > LARGE_PIXELS else len(group) + WRITERS)
             process(group)
         finish_writing(keep=0)
 

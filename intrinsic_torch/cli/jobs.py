@@ -37,10 +37,11 @@ class Plan:
 def plan_folder(inputs: Sequence[Path], folder: Path, namer: Namer) -> Plan:
     """A job for each image among `inputs`, writing under `folder`, with no output shared."""
     names: dict[Path, Path] = {}
-    problems, seen = [], set()
+    problems: list[str] = []
+    seen = set()
     for given in inputs:
         try:
-            for source, name in _find(given, folder):
+            for source, name in _find(given, folder, problems):
                 if (place := (os.path.realpath(source.parent), source.name)) not in seen:
                     seen.add(place)
                     names[source] = name
@@ -64,12 +65,12 @@ def plan_folder(inputs: Sequence[Path], folder: Path, namer: Namer) -> Plan:
     return Plan(jobs, protected, problems)
 
 
-def _find(given: Path, output_folder: Path) -> Iterator[tuple[Path, Path]]:
+def _find(given: Path, output_folder: Path, problems: list[str]) -> Iterator[tuple[Path, Path]]:
     """Each image with its name, which includes its subfolders."""
     if not given.is_dir():
         yield given, Path(given.name)
         return
-    images = list_images(given)
+    images = list_images(given, lambda error: problems.append(str(error)))
     outer, inner = given.resolve(), output_folder.resolve()
     if outer in inner.parents:
         inner = given / inner.relative_to(outer)

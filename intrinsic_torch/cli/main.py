@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
+from intrinsic_torch import __version__
 from intrinsic_torch.cli import photos, scenes
 from intrinsic_torch.cli.report import describe, say
 from intrinsic_torch.errors import IntrinsicError
@@ -32,6 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Remove noise from photos, shadows from pages, and changing light from camera footage.",
         epilog="Each command has its own --help.",
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     photos.add_commands(commands)
     scenes.add_commands(commands)
@@ -51,8 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     # The decoders remark on harmless flaws in files. What matters reaches the user as an error.
     warnings.filterwarnings("ignore", module="PIL")
-    for library in ("imagecodecs", "tifffile"):
-        logging.getLogger(library).disabled = True
+    logging.getLogger("tifffile").disabled = True
     # Being told to stop is treated as Ctrl-C, so that unfinished files are removed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -12,10 +12,14 @@ from intrinsic_torch.errors import IntrinsicError
 LOG_SECONDS = 10
 
 
+def printable(text: object) -> str:
+    """With the control characters that a file name may hold escaped."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
 def say(message: object) -> None:
-    """Print one line on stderr, above any progress bar. Control characters in file names are escaped."""
-    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(message))
-    tqdm.write(f"intrinsic-torch: {text}", file=sys.stderr)
+    """Print one line on stderr, above any progress bar."""
+    tqdm.write(f"intrinsic-torch: {printable(message)}", file=sys.stderr)
 
 
 def describe(error: BaseException, source: Path | None = None) -> str:

@@ -17,7 +17,7 @@ from intrinsic_torch.io import formats
 from intrinsic_torch.io.images import check_fits, read_image, read_pages, write_pages
 from intrinsic_torch.io.picture import Metadata, Picture, convert_depth
 from intrinsic_torch.io.png import COLOUR_CHUNKS
-from intrinsic_torch.io.profiles import as_linear, encoded_pixels, linear_planes
+from intrinsic_torch.io.profiles import as_linear, encode_planes, linear_planes
 
 BATCH_PIXELS = 32_768
 BRIGHTEST_SHADING = 0.995
@@ -185,9 +185,9 @@ class Decompose(Task):
         metadata = Metadata(gamma=1) if self.linear else page.metadata
         # Planes in and planes out: interleaving the channels would copy each part once more.
         planes = torch.from_numpy(linear_planes(page.colour, metadata))
-        if page.alpha is not None:
-            planes = torch.cat([planes, torch.from_numpy(page.alpha[..., 0] > 0)[None]])
         mask = _read_mask(self.mask) if self.mask else None
+        if page.alpha is not None:
+            mask = _is_visible(page) if mask is None else _is_visible(page) & mask
         with torch.no_grad():
             parts = decompose(planes, mask, True, self.model or "general", device=self.device)
         return {name: part.numpy() for name, part in parts._asdict().items()}
@@ -201,16 +201,17 @@ class Decompose(Task):
         metadata = replace(page.metadata, premultiplied=page.metadata.premultiplied and part == "albedo")
         if self.linear:
             metadata = _as_srgb(metadata)
+        integers = np.uint8 if page.pixels.itemsize == 1 else np.uint16
+        pixels = np.empty(np.atleast_3d(page.pixels).shape, np.float32 if self.exact else integers)
         if self.exact:
-            pixels, metadata = np.dstack(tuple(light)), as_linear(metadata)
+            np.stack(list(light), axis=2, out=pixels[..., : len(light)])
+            metadata = as_linear(metadata)
         else:
             if not metadata.icc and metadata.gamma is not None:  # Many viewers ignore a bare gamma.
                 metadata = _as_srgb(metadata)
-            dtype = np.dtype(np.uint8 if page.pixels.itemsize == 1 else np.uint16)
-            gain = _exposure(light) if part == "shading" else 1
-            pixels = encoded_pixels(light, metadata.icc, dtype, gain)
+            encode_planes(light, metadata.icc, _exposure(light) if part == "shading" else 1, out=pixels)
         if page.alpha is not None:
-            pixels = np.dstack([pixels, convert_depth(page.alpha, pixels.dtype)])
+            pixels[..., -1:] = convert_depth(page.alpha, pixels.dtype)
         return Picture(pixels, metadata)
 
 
@@ -227,6 +228,14 @@ def _exposure(shading: np.ndarray) -> float:
 
 @lru_cache(maxsize=1)
 def _read_mask(path: Path) -> np.ndarray:
-    pixels = read_image(path).pixels
+    picture = read_image(path)
     # JPEG leaves the black around an edge not quite black.
-    return pixels > pixels.max() // 2 if formats.input_format(path) is formats.JPEG else pixels
+    black = picture.colour.max() // 2 if formats.input_format(path) is formats.JPEG else 0
+    inside = (picture.colour > black).any(axis=2) & _is_visible(picture)
+    if not inside.any():
+        raise InputError(f"{path}: the mask is all black, so it leaves nothing to work on")
+    return inside
+
+
+def _is_visible(picture: Picture) -> np.ndarray:
+    return np.array(True) if picture.alpha is None else picture.alpha[..., 0] > 0

@@ -18,7 +18,7 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io import formats
-from intrinsic_torch.io.exif import PREFIX, split_orientation, turn_upright
+from intrinsic_torch.io.exif import PREFIX, split_orientation, turn_upright, upright_xmp
 from intrinsic_torch.io.exr import exr_metadata
 from intrinsic_torch.io.formats import Format, check_channels, check_pixel_count
 from intrinsic_torch.io.names import utf8_name
@@ -77,7 +77,7 @@ def _decode_jpeg(path: Path) -> Picture:
         check_pixel_count(image.width * image.height)
         with _open(path) as reader:  # Pillow would not notice damage.
             pixels = _read_pixels(reader)
-        metadata = _metadata_from_info(image.info)
+        metadata = replace(_metadata_from_info(image.info), iptc=image.app.get("APP13", b""))
         if image.mode == "CMYK":
             return cmyk_to_srgb(Picture(np.asarray(image), metadata))
     return Picture(pixels, metadata)
@@ -140,8 +140,8 @@ def _decode_heic(path: Path) -> list[Picture]:
             if not metadata.icc and code_points not in SRGB_CODE_POINTS:
                 metadata = replace(metadata, png_chunks=((b"cICP", bytes([*code_points, 0, 1])),))
         # The container's own rotation is already applied, and the tag only repeats it.
-        metadata = replace(metadata, exif=split_orientation(metadata.exif)[1])
-        pages.append(turn_upright(Picture(pixels, metadata), 1))
+        metadata = replace(metadata, exif=split_orientation(metadata.exif)[1], xmp=upright_xmp(metadata.xmp))
+        pages.append(Picture(pixels, metadata))
     return pages
 
 

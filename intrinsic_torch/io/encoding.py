@@ -13,7 +13,7 @@ from intrinsic_torch.io.exif import PREFIX, attributes_to_exif, exif_to_attribut
 from intrinsic_torch.io.exr import write_exr
 from intrinsic_torch.io.formats import Format
 from intrinsic_torch.io.picture import Picture
-from intrinsic_torch.io.png import INCH, encode_png
+from intrinsic_torch.io.png import INCH, write_png
 from intrinsic_torch.io.profiles import embeddable_profile
 from intrinsic_torch.io.tiff import write_tiff
 
@@ -26,8 +26,10 @@ def encode(path: Path, format: Format, pages: Sequence[Picture]) -> None:
         write_tiff(path, pages)
     elif format is formats.EXR:
         write_exr(path, pages[0])
+    elif format is formats.PNG:
+        write_png(path, pages[0])
     else:  # In memory, because on a full disk OpenImageIO's JPEG writer ends the process.
-        encoders = {formats.PNG: encode_png, formats.JPEG: _jpeg, formats.WEBP: _webp, formats.BMP: _bmp}
+        encoders = {formats.JPEG: _jpeg, formats.WEBP: _webp, formats.BMP: _bmp}
         path.write_bytes(encoders[format](pages[0]))
 
 
@@ -43,6 +45,7 @@ def _jpeg(picture: Picture) -> bytes:
         subsampling=0,
         exif=exif and PREFIX + exif,
         xmp=metadata.xmp if len(metadata.xmp) <= JPEG_SEGMENT else b"",
+        extra=metadata.iptc and b"\xff\xed" + (2 + len(metadata.iptc)).to_bytes(2) + metadata.iptc,
         comment=metadata.comment,
         dpi=metadata.dpi or (0, 0),
     )

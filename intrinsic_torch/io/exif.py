@@ -60,6 +60,8 @@ def split_orientation(exif: bytes) -> tuple[int, bytes]:
 
 def turn_upright(picture: Picture, orientation: int) -> Picture:
     """Apply an EXIF orientation, 1 to 8, to the pixels."""
+    if orientation == 1:
+        return picture
     pixels, dpi = picture.pixels, picture.metadata.dpi
     if orientation in (5, 6, 7, 8):
         pixels, dpi = pixels.swapaxes(0, 1), dpi and dpi[::-1]
@@ -67,8 +69,12 @@ def turn_upright(picture: Picture, orientation: int) -> Picture:
         pixels = pixels[:, ::-1]
     if orientation in (3, 4, 7, 8):
         pixels = pixels[::-1]
-    xmp = XMP_ORIENTATION.sub(rb"\g<1>1", picture.metadata.xmp)
+    xmp = upright_xmp(picture.metadata.xmp)
     return Picture(np.ascontiguousarray(pixels), replace(picture.metadata, dpi=dpi, xmp=xmp))
+
+
+def upright_xmp(xmp: bytes) -> bytes:
+    return XMP_ORIENTATION.sub(rb"\g<1>1", xmp)
 
 
 @contextmanager

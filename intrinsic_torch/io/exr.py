@@ -1,5 +1,6 @@
 """EXR's attributes, and its writer."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def exr_metadata(spec: Any) -> Metadata:
 def write_exr(path: Path, picture: Picture) -> None:
     pixels = np.ascontiguousarray(np.atleast_3d(picture.pixels))
     with utf8_name(path) as name:
-        writer = oiio.ImageOutput.create("exr")
+        writer: Any = oiio.ImageOutput.create("exr")
         written = writer.open(name, _spec(picture)) and writer.write_image(pixels)
         writer.close()
         # On a full disk the writer can report success, so only reading the last row back tells.
@@ -52,7 +53,10 @@ def _spec(picture: Picture) -> Any:
     for name, value in metadata.exr_layout.items():
         setattr(spec, name, value)
     for name, (kind, value) in (exif_to_attributes(metadata.exif) | metadata.exr_attributes).items():
-        spec.attribute(name, kind, value)
+        with suppress(
+            TypeError, RuntimeError
+        ):  # An attribute of a damaged file, with a type that is no type.
+            spec.attribute(name, kind, value)
     if metadata.gamma is None:
         spec["oiio:ColorSpace"] = "srgb_rec709_scene"
     # The low bits of full floats are noise, which takes long to compress and hardly shrinks.

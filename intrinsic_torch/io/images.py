@@ -125,6 +125,11 @@ def _fit(picture: Picture, format: Format) -> Picture:
         colour = colour.repeat(3, axis=2)
     if is_grey_profile(metadata.icc) and colour.shape[2] == 3:
         metadata = replace(metadata, icc=b"")
+    if np.may_share_memory(colour, picture.pixels) and (alpha is None) == (picture.alpha is None):
+        colour, alpha = (
+            np.atleast_3d(picture.pixels),
+            None,
+        )  # Nothing changed, so they need not be joined again.
     pixels = convert_depth(colour, dtype)
     if alpha is not None:
         pixels = np.dstack([pixels, convert_depth(alpha, dtype)])

@@ -14,6 +14,8 @@ class Metadata:
     exif: bytes = b""
     """The block as the camera wrote it, from its byte-order mark on."""
     xmp: bytes = b""
+    iptc: bytes = b""
+    """A JPEG's APP13 segment, with its captions and credits."""
     dpi: tuple[float, float] | None = None
     comment: bytes = b""
     premultiplied: bool = False

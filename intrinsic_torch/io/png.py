@@ -1,9 +1,11 @@
 """PNG's chunks. Pillow cannot write 16-bit colour, and OpenImageIO rewrites EXIF and misses a full disk."""
 
+import logging
 import math
 import struct
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import imagecodecs
@@ -22,6 +24,9 @@ XMP_KEY = b"XML:com.adobe.xmp" + bytes(5)
 INCH = 0.0254
 LARGEST_PROFILE = 2**24
 FILTER_UP = 2
+
+# libpng remarks on harmless flaws, such as an old profile, that many ordinary files have.
+logging.getLogger("imagecodecs").addFilter(lambda record: not record.getMessage().startswith("PNG warning"))
 
 
 def decode_png(path: Path) -> Picture:
@@ -57,7 +62,7 @@ def _metadata(chunks: list[tuple[bytes, bytes]]) -> Metadata:
     )
 
 
-def encode_png(picture: Picture) -> bytes:
+def write_png(path: Path, picture: Picture) -> None:
     pixels, metadata = np.atleast_3d(picture.pixels), picture.metadata
     height, width, channels = pixels.shape
     header = struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, COLOUR_TYPES[channels])
@@ -70,26 +75,25 @@ def encode_png(picture: Picture) -> bytes:
         chunks.append((b"iTXt", XMP_KEY + metadata.xmp))
     if metadata.dpi:
         chunks.append((b"pHYs", struct.pack(">IIB", *(round(dots / INCH) for dots in metadata.dpi), 1)))
-    compressed = _compress(pixels)
-    chunks += ((b"IDAT", compressed[start : start + 2**20]) for start in range(0, len(compressed), 2**20))
-    chunks.append((b"IEND", b""))
-    return SIGNATURE + b"".join(_frame(kind, content) for kind, content in chunks)
+    compressed = imagecodecs.deflate_encode(_filtered(pixels).data, level=1)  # type: ignore[arg-type]
+    data = ((b"IDAT", compressed[start : start + 2**20]) for start in range(0, len(compressed), 2**20))
+    with path.open("wb") as file:
+        file.write(SIGNATURE)
+        for kind, content in chain(chunks, data, [(b"IEND", b"")]):
+            checksum = zlib.crc32(content, zlib.crc32(kind))
+            file.writelines([len(content).to_bytes(4), kind, content, checksum.to_bytes(4)])
 
 
-def _compress(pixels: np.ndarray) -> bytes:
-    """One fixed filter and libdeflate's quickest level: on photos, trying harder saves little."""
-    rows = (
-        np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).reshape(len(pixels), -1).view(np.uint8)
-    )
+def _filtered(pixels: np.ndarray) -> np.ndarray:
+    """Each row's bytes less those of the row above. On photos, other filters save little."""
+    rows = np.ascontiguousarray(pixels).reshape(len(pixels), -1).view(np.uint8)
     filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
     filtered[:, 0] = FILTER_UP
     filtered[0, 1:] = rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    return bytes(imagecodecs.deflate_encode(filtered.data, level=1))
-
-
-def _frame(kind: bytes, content: bytes) -> bytes:
-    return len(content).to_bytes(4) + kind + content + zlib.crc32(content, zlib.crc32(kind)).to_bytes(4)
+    if pixels.dtype != pixels.dtype.newbyteorder(">"):
+        filtered[:, 1:].view(pixels.dtype).byteswap(inplace=True)
+    return filtered
 
 
 def _chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:

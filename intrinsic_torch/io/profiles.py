@@ -90,14 +90,12 @@ def linear_planes(colour: np.ndarray, metadata: Metadata) -> np.ndarray:
     return planes
 
 
-def encoded_pixels(planes: np.ndarray, icc: bytes, dtype: np.dtype, gain: float = 1.0) -> np.ndarray:
-    """(C, H, W) light, times `gain`, as (H, W, C) integers in a profile or else in sRGB."""
-    pixels = np.empty((*planes.shape[1:], len(planes)), dtype)
+def encode_planes(planes: np.ndarray, icc: bytes, gain: float, out: np.ndarray) -> None:
+    """Write (C, H, W) light, times `gain`, to (H, W, C) integers, in a profile or else in sRGB."""
     for channel, rows in _strips(planes):
-        pixels[rows, :, channel] = tone_curve(icc, None).encode(
-            planes[channel, rows] * np.float32(gain), dtype
+        out[rows, :, channel] = tone_curve(icc, None).encode(
+            planes[channel, rows] * np.float32(gain), out.dtype
         )
-    return pixels
 
 
 def is_grey_profile(icc: bytes) -> bool:

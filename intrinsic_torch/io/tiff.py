@@ -31,9 +31,10 @@ POINTER_NAMES = {ExifTags.IFD.Exif: "ExifTag", ExifTags.IFD.GPSInfo: "GPSTag"}
 def decode_tiff(path: Path) -> list[Picture]:
     with tifffile.TiffFile(path) as file:
         pages = [page.aspage() for page in file.pages]
-        file.filehandle.seek(file.pages.next_page_offset)
+        file.filehandle.seek(file.pages.next_page_offset or 0)
         if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
             raise ValueError(f"page {len(pages) + 1} cannot be read")
+        pages = [page for page in pages if not page.is_reduced] or pages  # A scanner's preview is no page.
         check_pixel_count(sum(page.imagelength * page.imagewidth * page.imagedepth for page in pages))
         return [_decode_page(page) for page in pages]
 

@@ -54,6 +54,31 @@ def test_a_full_disk_keeps_the_earlier_result(command, noisy):
     np.testing.assert_array_equal(read_image("out/large.png").pixels, ~noisy)
 
 
+@pytest.fixture
+def footage(command, clean):
+    for frame in range(60):
+        light = np.where(np.arange(96) < 1.6 * frame, 0.6, 1)[:, None]
+        write_image(f"frames/{frame}.png", (clean * light).astype(np.uint8))
+
+
+@pytest.mark.parametrize("line", ["deshadow frames -o out/a.mp4", "learn-scene frames -o out/a.safetensors"])
+def test_a_full_disk_leaves_no_video_or_scene(footage, line):
+    code, (message,) = run_with_limit(line, resource.RLIMIT_FSIZE, 2000)
+    assert (code, list(Path("out").iterdir())) == (1, [])
+    assert "cannot write" in message
+
+
+def test_a_killed_run_leaves_no_video(command, footage):
+    line = "deshadow frames -o out/a.mp4"
+    with subprocess.Popen([PROGRAM, *line.split()]) as process:
+        while process.poll() is None and not list(Path("out").glob(".*")):
+            time.sleep(0.001)
+        process.kill()
+    assert [path.name[0] for path in Path("out").iterdir()] == ["."]
+    assert command(line)[0] == 0
+    assert [path.name for path in Path("out").iterdir()] == ["a.mp4"]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the memory cap")
 def test_false_sizes_are_refused_under_a_memory_cap(command, photos):
     side = 60_000

@@ -2,7 +2,7 @@ import imagecodecs
 import numpy as np
 import OpenImageIO as oiio
 import pytest
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import ExifTags, Image, IptcImagePlugin, PngImagePlugin
 from PIL.TiffImagePlugin import IFDRational
 
 from intrinsic_torch.errors import InputError
@@ -79,6 +79,15 @@ def test_exr_keeps_its_window_channels_and_attributes(tmp_path):
     kept = oiio.ImageInput.open(str(tmp_path / "b.exr")).spec()
     assert (kept.x, kept.full_width, kept.channelnames, kept["shot"]) == (3, 20, spec.channelnames, "010")
     assert {name: kept[name] for name in typed} == {name: value for name, (_, value) in typed.items()}
+
+
+def test_jpeg_keeps_its_caption_and_comment(tmp_path):
+    record = b"Photoshop 3.0\0" + b"8BIM\4\4\0\0\0\0\0\x0a" + b"\x1c\2\x78\0\5Dawn!"
+    segment = b"\xff\xed" + (2 + len(record)).to_bytes(2) + record
+    Image.fromarray(PIXELS).save(tmp_path / "a.jpg", extra=segment, comment="roll 4")
+    write_image(tmp_path / "b.jpg", read_image(tmp_path / "a.jpg"))
+    kept = Image.open(tmp_path / "b.jpg")
+    assert (IptcImagePlugin.getiptcinfo(kept), kept.info["comment"]) == ({(2, 120): b"Dawn!"}, b"roll 4")
 
 
 def test_png_keeps_text_and_gamma(tmp_path):

@@ -6,7 +6,7 @@ import torch
 from intrinsic_torch.colour import linear_to_srgb, srgb_to_linear
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.picture import Metadata
-from intrinsic_torch.io.profiles import D65, as_linear, encoded_pixels, tone_curve
+from intrinsic_torch.io.profiles import D65, as_linear, encode_planes, tone_curve
 
 ADOBE = imagecodecs.cms_profile("adobergb")
 GREY = imagecodecs.cms_profile("gray", whitepoint=D65, gamma=1.8)
@@ -31,9 +31,9 @@ def test_curves_match_their_formula_and_invert(curve, formula, dtype):
 def test_encoding_clips_and_rounds():
     light = np.linspace(-0.5, 1.5, 10_000, dtype=np.float32).reshape(100, 100)
     expected = 255 * linear_to_srgb(torch.from_numpy(light / 2).clamp(0, 1)).numpy()
-    assert (
-        np.abs(encoded_pixels(light[None], b"", np.dtype(np.uint8), gain=0.5)[..., 0] - expected).max() < 0.51
-    )
+    pixels = np.empty((100, 100, 1), np.uint8)
+    encode_planes(light[None], b"", 0.5, out=pixels)
+    assert np.abs(pixels[..., 0] - expected).max() < 0.51
 
 
 def test_floats_are_not_clipped():
