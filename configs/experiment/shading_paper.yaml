@@ -1,15 +1,15 @@
 # @package _global_
-# The paper's table and its three criteria. Add data=mit for the MIT objects, over both folds.
+# The paper's table and its three criteria, beside a learned descriptor on the same images.
+# Add data=mit for the MIT objects, over both folds.
 defaults:
   - shading
   - _self_
 
-compare: [basic, lorentzian, classification]
+compare: [basic, lorentzian, classification, learned]
 both_folds: true
 boost:
   n_experts: 1000
-  samples: 400000
-crop_size: 127
+  samples: 300000
 train:
-  steps: 300
-  validate_every: 50
+  steps: 160
+  validate_every: 80

@@ -1,5 +1,6 @@
 """Curves, histograms and pictures: in TensorBoard, and the pictures also as files."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,11 @@ class Dashboard:
     def _writer(self) -> Any:
         from torch.utils.tensorboard import SummaryWriter
 
+        # On a full disk the writer's thread prints a traceback, and then raises the same error here.
+        report = self._report_thread_error = threading.excepthook
+        threading.excepthook = lambda raised: (
+            None if isinstance(raised.exc_value, OSError) else report(raised)
+        )
         return SummaryWriter(str(self.folder), flush_secs=10)
 
     def scalars(self, values: Mapping[str, float], step: int = 0) -> None:
@@ -57,7 +63,10 @@ class Dashboard:
 
     def close(self) -> None:
         if "_writer" in self.__dict__:
-            self._writer.close()
+            try:
+                self._writer.close()
+            finally:
+                threading.excepthook = self._report_thread_error
 
 
 def _thumbnail(image: Tensor, longest: int = 512) -> Tensor:

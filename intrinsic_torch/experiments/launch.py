@@ -65,7 +65,7 @@ def launch(command: str, arguments: argparse.Namespace) -> None:
         except (HydraException, OmegaConfBaseException) as error:
             raise InputError(_one_line(error)) from error
         except OSError as error:
-            raise InputError(f"{error.filename or 'the run'}: {error.strerror or error}") from error
+            raise InputError(f"{error.filename or 'the run folder'}: {error.strerror or error}") from error
 
 
 def experiment_of(command: str, composed: DictConfig) -> tuple[ModuleType, ExperimentConfig]:
@@ -118,8 +118,12 @@ class Job:
         """Return an expected error: raised, it would get a second line from Hydra."""
         try:
             self(composed)
-        except (IntrinsicError, OSError) as error:
+        except IntrinsicError as error:
             return error
+        except OSError as error:
+            return InputError(
+                f"{error.filename or HydraConfig.get().runtime.output_dir}: {error.strerror or error}"
+            )
         return None
 
     def _command_line(self, command: str, extra: str, without: str | None = None) -> str:

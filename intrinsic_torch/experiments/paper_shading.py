@@ -1,8 +1,13 @@
 """Shading as Tappen, Adelson and Freeman (2006) estimate it: boosted experts on log derivatives, in grey."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import fmean
 
+import torch
+
+from intrinsic_torch.data.batches import Pair, seeded_batches
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments import boosted
 from intrinsic_torch.experiments.datasets import shading_pairs
@@ -14,27 +19,27 @@ from intrinsic_torch.experiments.log_shading import (
     log_crops,
 )
 from intrinsic_torch.experiments.run import Metrics, Run
-from intrinsic_torch.experiments.schema import one_of
+from intrinsic_torch.experiments.schema import one_of, positive
 from intrinsic_torch.experiments.scoring import ShadingEstimator, score_shading
-from intrinsic_torch.experts.architecture import Architecture
+from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
-from intrinsic_torch.models import load_model, save_model
+from intrinsic_torch.models import channels_last, load_model, save_model
 from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.baselines import ClassifiedDerivatives
+from intrinsic_torch.training import trainer
 
 SHIPPED_MODEL = "shading_small"
-_VARIANTS = {
-    "basic": {"patches": "basic"},
-    "lorentzian": {"criterion": "lorentzian"},
-    "classification": {"criterion": "classification"},
-}
+_VARIANTS = ("basic", "lorentzian", "classification", "learned")
+_LORENTZIAN_EXPERTS = 400  # where the paper stops them
+_LEARNED_CROP = 64
 
 
 @dataclass
 class Config(boosted.BoostedConfig):
     # The image error on which the weights and Retinex are trained. MIT's default is lmse, the rest's mse.
     loss: str | None = one_of(None, LOSSES)
-    compare: list[str] = field(default_factory=list)  # further models to boost and score, from _VARIANTS
+    compare: list[str] = field(default_factory=list)  # further models to train and score, from _VARIANTS
+    learned_steps: int = positive(3000)
     both_folds: bool = False  # MIT: repeat with the folds swapped, and report the mean
 
     @property
@@ -65,8 +70,8 @@ def evaluate(config: Config, run: Run) -> Metrics:
     scored = shading_pairs(config.data, config.data.split)
     methods = fitted_baselines(shading_pairs(config.data, "train"), run.device, config.image_error)
     if boosted.is_boosted(model):
-        methods["unweighted"] = decomposer(boosted.without_weights(model))
-    return score_shading({**methods, "model": decomposer(model)}, scored, run, config.data.split)
+        methods["unweighted"] = _decomposer(boosted.without_weights(model))
+    return score_shading({**methods, "model": _decomposer(model)}, scored, run, config.data.split)
 
 
 def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, Metrics]:
@@ -86,23 +91,31 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
     patches = boosted.only_stage(model).layout.descriptor
 
     def validate(step: int) -> dict[str, float]:
-        return score_shading({"estimate": decomposer(model)}, validation, run, f"{prefix}progress", step)[
+        return score_shading({"estimate": _decomposer(model)}, validation, run, f"{prefix}progress", step)[
             "estimate"
         ]
 
     boosted.learn_weights(model, task, config, run, f"{prefix}weights", validate)
-    variants = {}
-    for name in config.compare:
-        variant = boosted.boost_model(task, config, run, prefix + name, None, **_VARIANTS[name])
-        classifier = ClassifiedDerivatives(boosted.only_stage(variant))
-        variants[name] = in_linear_light(classifier) if name == "classification" else decomposer(variant)
 
+    def variant(name: str) -> ShadingEstimator:
+        boost = partial(boosted.boost_model, task, config, run, prefix + name)
+        if name == "basic":
+            return _decomposer(boost(patches=name))
+        if name == "lorentzian":
+            return _decomposer(
+                boost(criterion=name, n_experts=min(config.boost.n_experts, _LORENTZIAN_EXPERTS))
+            )
+        if name == "classification":
+            return in_linear_light(ClassifiedDerivatives(boosted.only_stage(boost(criterion=name))))
+        return _decomposer(_learn_descriptor(training, config, run, prefix + name))
+
+    variants = {name: variant(name) for name in config.compare}
     methods = fitted_baselines(training, run.device, config.image_error)
     if "basic" in variants:
         methods["basic"] = variants.pop("basic")  # the paper's table has it before the multiscale patches
     methods |= {
-        patches: decomposer(boosted.without_weights(model)),
-        "weighted": decomposer(model),
+        patches: _decomposer(boosted.without_weights(model)),
+        "weighted": _decomposer(model),
         **variants,
     }
     on_training, metrics = (
@@ -114,5 +127,32 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
     return model, metrics
 
 
-def decomposer(model: Pipeline) -> ShadingEstimator:
+def _learn_descriptor(training: Sequence[Pair], config: Config, run: Run, label: str) -> Pipeline:
+    """The same filters, images and error, but a small network chooses the experts, and everything trains."""
+    layout = StageLayout(
+        filters="derivatives",
+        n_experts=16,
+        widths=[24, 32, 48],
+        blocks=[2, 2, 2],
+        features=7,
+        regressors=4,
+        solver_steps=6,
+        preconditioner="spectral",
+    )
+    torch.manual_seed(config.seed)
+    model = channels_last(Pipeline(Architecture("shading", stages=[layout])).to(run.device))
+    settings = trainer.TrainSettings(steps=config.learned_steps, learning_rate=4e-3, weight_decay=0.1)
+    crops = log_crops(training, _LEARNED_CROP, run.device)
+    trainer.train(
+        model,
+        seeded_batches(crops, settings.batch_size, config.seed, run.device),
+        LOSSES[config.image_error],
+        settings,
+        run.state_folder / f"{label}.pt",
+        lambda name, value, step: run.dashboard.scalars({f"{label}/{name}": value}, step),
+    )
+    return model.requires_grad_(False)
+
+
+def _decomposer(model: Pipeline) -> ShadingEstimator:
     return lambda image, mask: decompose(image, mask, linear=True, model=model).shading

@@ -1,0 +1,199 @@
+"""Whole runs of the paper's experiments, at a tiny size."""
+
+import json
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from PIL import Image
+from skimage import data
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from intrinsic_torch.data.synthetic.paper import crumpled_paper
+from intrinsic_torch.experiments.main import main
+from intrinsic_torch.experts.architecture import Architecture, StageLayout
+from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.models import load_model, save_model
+
+TRAIN = str(Path(__file__).parents[2] / "train.py")
+TINY = ["boost.n_experts=12", "boost.samples=3000", "crop_size=24", "train.steps=6", "device=cpu"]
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def denoising():
+    """Overrides for a tiny run on the user's own photos, in a folder with an awkward name."""
+    (folder := Path("my photos (é), v=2")).mkdir()
+    for index in range(4):
+        Image.fromarray(data.camera()[100 + 40 * index :, 220:][:40, :48]).save(folder / f"{index}.png")
+    return ["experiment=denoise", "data=folder", f"data.root={folder}", *TINY]
+
+
+@pytest.fixture
+def shading():
+    """The same for photos of paper drawn on with a green marker."""
+    sheets = crumpled_paper(4, size=32)
+    Path("sheets").mkdir()
+    for index, photo in enumerate(torch.cat([sheets.observed, sheets.target, sheets.observed], 1)):
+        Image.fromarray((255 * photo).byte().movedim(0, -1).numpy()).save(f"sheets/{index}.png")
+    return ["data=marker", "data.root=sheets", "data.linear=true", *TINY]
+
+
+def run(command, overrides, folder):
+    assert main(command, [*overrides, f"hydra.run.dir={folder}"]) == 0
+    return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def weights(folder):
+    return load_model(Path(folder, "model.safetensors")).state_dict()
+
+
+def printed_arguments(output, command):
+    words = shlex.split(output.splitlines()[-1])
+    return words[[Path(word).stem for word in words].index(command) + 1 :]
+
+
+def test_training_fills_its_folder_and_prints_a_command_that_scores_it(denoising, device, capsys):
+    metrics = run("train", [*denoising, f"device={device}"], "run 1")
+    assert metrics["model"]["psnr"] > metrics["input"]["psnr"] + 1
+    assert yaml.safe_load(Path("run 1/config.yaml").read_text("utf-8"))["boost"]["n_experts"] == 12
+    assert (weights("run 1")["stages.0.experts.alpha"] != 1).any()
+    tags = EventAccumulator("run 1").Reload().Tags()
+    curves = {"boosting/experts/train", "boosting/experts/validation", "weights/train/loss"}
+    assert curves | {"weights/validation/psnr", "weights/solver_steps"} <= set(tags["scalars"])
+    assert tags["histograms"] == ["weights/alpha"]
+    assert set(tags["images"]) == {path.stem for path in Path("run 1/figures").iterdir()}
+    assert set(tags["images"]) == {"prototypes_experts", "progress", "test"}
+
+    scored = run("evaluate", printed_arguments(capsys.readouterr().out, "evaluate"), "run 1")
+    assert scored["model"] == pytest.approx(metrics["model"], rel=1e-4)
+    assert yaml.safe_load(Path("run 1/config.yaml").read_text("utf-8"))["checkpoint"] is None
+
+
+def test_shading_paper_reports_the_papers_rows_and_criteria(shading, device):
+    metrics = run(
+        "train", ["experiment=shading_paper", "learned_steps=2", *shading, f"device={device}"], "run"
+    )
+    assert list(metrics) == [
+        "input",
+        "retinex",
+        "basic",
+        "multiscale",
+        "weighted",
+        "lorentzian",
+        "classification",
+        "learned",
+    ]
+    assert all(set(scores) == {"mse", "lmse", "train_mse", "train_lmse"} for scores in metrics.values())
+    assert (
+        metrics["weighted"]["train_mse"] < metrics["multiscale"]["train_mse"] < metrics["input"]["train_mse"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("experiment", "baseline", "metric", "sign"),
+    [("shading", "retinex", "mse", -1), ("denoise", "input", "psnr", 1)],
+)
+def test_without_a_checkpoint_the_shipped_model_is_scored(capsys, experiment, baseline, metric, sign):
+    metrics = run("evaluate", [f"experiment={experiment}", "data.limit=1"], "run")
+    assert f"shipped model, {experiment}_small" in capsys.readouterr().out
+    assert sign * metrics["model"][metric] > sign * metrics[baseline][metric]
+
+
+def test_a_learned_model_is_scored_but_not_boosted(denoising, capsys):
+    stage = StageLayout(widths=[4], blocks=[0], n_experts=2, solver_steps=2)
+    save_model(Pipeline(Architecture("denoise", 3, stages=[stage])), "learned.safetensors")
+    metrics = run("evaluate", [*denoising, "checkpoint=learned.safetensors"], "scored")
+    assert list(metrics) == ["input", "non_local_means", "model"]
+    assert main("train", [*denoising, "init=learned.safetensors"]) == 1
+    assert "experiment=finetune" in capsys.readouterr().err
+
+
+def test_init_keeps_a_models_experts_and_adds_to_them(denoising):
+    run("train", [*denoising, "init=denoise_small", "train.steps=0"], "run")
+    before, after = load_model("denoise_small").state_dict(), weights("run")
+    for name in ("stages.0.experts.coefficients", "stages.0.experts.alpha"):
+        assert len(after[name]) == len(before[name]) + 12
+        assert torch.equal(after[name][:-12], before[name])
+
+
+def test_noisy_and_clean_pairs_teach_their_own_noise():
+    noise = np.random.default_rng(0)
+    for index in range(4):
+        clean = data.camera()[60 * index :, 200:][:64, :64].clip(40, 215)
+        noisy = (clean + noise.normal(0, 12, clean.shape)).clip(0, 255).astype(np.uint8)
+        for role, pixels in (("noisy", noisy), ("clean", clean)):
+            Path("pairs", role).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(f"pairs/{role}/{index}.png")
+    metrics = run("train", ["experiment=denoise", "data=folder", "data.root=pairs", *TINY], "run")
+    assert metrics["model"]["psnr"] > metrics["input"]["psnr"] + 1
+
+
+def test_a_folder_with_another_runs_training_is_left_alone(denoising, capsys):
+    run("train", denoising, "run")
+    model = Path("run/model.safetensors").read_bytes()
+    assert main("train", [*denoising, "sigma=20", "hydra.run.dir=run"]) == 1
+    assert "sigma=10.0, not 20.0" in capsys.readouterr().err
+    assert Path("run/model.safetensors").read_bytes() == model
+
+
+def test_a_killed_and_then_interrupted_run_resumes_to_the_same_model(denoising):
+    overrides = [*denoising, "boost.n_experts=100", "train.steps=60", "train.checkpoint_seconds=0"]
+
+    def stop_once_it_has_saved(state, how):
+        command = [sys.executable, TRAIN, *overrides, "hydra.run.dir=stopped"]
+        # A test run that was started in the background passes on an ignored Ctrl-C.
+        listen = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
+            while process.poll() is None and not Path("stopped/state", state).exists():
+                time.sleep(0.002)
+            process.send_signal(how)
+            errors = process.communicate()[1]
+        assert not Path("stopped/model.safetensors").exists()
+        return process.returncode, errors
+
+    assert stop_once_it_has_saved("boosting_experts.safetensors", signal.SIGKILL)[0] == -signal.SIGKILL
+    code, errors = stop_once_it_has_saved("weights.pt", signal.SIGINT)
+    assert code == 130 and "Traceback" not in errors
+    assert " 0/100 " not in errors
+    assert main("train", printed_arguments(errors, "train")) == 0
+    run("train", overrides, "whole")
+    torch.testing.assert_close(weights("stopped"), weights("whole"))
+
+
+def test_two_torchrun_workers_match_one_process(denoising):
+    overrides = [*denoising, "boost.random_share=1"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    finished = subprocess.run(
+        [*torchrun, "--nproc-per-node=2", TRAIN, *overrides], capture_output=True, text=True
+    )
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stdout.count("To score it") == 1
+    (folder,) = Path("outputs/denoise").iterdir()
+    run("train", overrides, "alone")
+    assert (weights("alone")["stages.0.experts.alpha"] - 1).abs().max() > 0.1
+    torch.testing.assert_close(weights(folder), weights("alone"), atol=2e-3, rtol=0)
+
+
+def test_a_joblib_sweep_gives_what_single_runs_give(denoising):
+    pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
+    overrides = [*denoising, "boost.random_share=1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    overrides[2] = overrides[2].replace("=", "='", 1) + "'"  # in a sweep, a bare comma separates values
+    command = [sys.executable, TRAIN, "-m", *overrides, "sigma=10,30", "hydra.sweep.dir=sweep"]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    weak, strong = (json.loads(Path(f"sweep/{job}/metrics.json").read_text()) for job in (0, 1))
+    assert weak["model"]["psnr"] > strong["model"]["psnr"]
+    alone = run("train", [*denoising, "boost.random_share=1", "sigma=30"], "alone")
+    assert strong["model"] == pytest.approx(alone["model"], rel=1e-3)
