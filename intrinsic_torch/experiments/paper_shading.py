@@ -70,8 +70,8 @@ def evaluate(config: Config, run: Run) -> Metrics:
     scored = shading_pairs(config.data, config.data.split)
     methods = fitted_baselines(shading_pairs(config.data, "train"), run.device, config.image_error)
     if boosted.is_boosted(model):
-        methods["unweighted"] = _decomposer(boosted.without_weights(model))
-    return score_shading({**methods, "model": _decomposer(model)}, scored, run, config.data.split)
+        methods["unweighted"] = decomposer(boosted.without_weights(model))
+    return score_shading({**methods, "model": decomposer(model)}, scored, run, config.data.split)
 
 
 def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, Metrics]:
@@ -91,7 +91,7 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
     patches = boosted.only_stage(model).layout.descriptor
 
     def validate(step: int) -> dict[str, float]:
-        return score_shading({"estimate": _decomposer(model)}, validation, run, f"{prefix}progress", step)[
+        return score_shading({"estimate": decomposer(model)}, validation, run, f"{prefix}progress", step)[
             "estimate"
         ]
 
@@ -100,22 +100,22 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
     def variant(name: str) -> ShadingEstimator:
         boost = partial(boosted.boost_model, task, config, run, prefix + name)
         if name == "basic":
-            return _decomposer(boost(patches=name))
+            return decomposer(boost(patches=name))
         if name == "lorentzian":
-            return _decomposer(
+            return decomposer(
                 boost(criterion=name, n_experts=min(config.boost.n_experts, _LORENTZIAN_EXPERTS))
             )
         if name == "classification":
             return in_linear_light(ClassifiedDerivatives(boosted.only_stage(boost(criterion=name))))
-        return _decomposer(_learn_descriptor(training, config, run, prefix + name))
+        return decomposer(_learn_descriptor(training, config, run, prefix + name))
 
     variants = {name: variant(name) for name in config.compare}
     methods = fitted_baselines(training, run.device, config.image_error)
     if "basic" in variants:
         methods["basic"] = variants.pop("basic")  # the paper's table has it before the multiscale patches
     methods |= {
-        patches: _decomposer(boosted.without_weights(model)),
-        "weighted": _decomposer(model),
+        patches: decomposer(boosted.without_weights(model)),
+        "weighted": decomposer(model),
         **variants,
     }
     on_training, metrics = (
@@ -154,5 +154,5 @@ def _learn_descriptor(training: Sequence[Pair], config: Config, run: Run, label:
     return model.requires_grad_(False)
 
 
-def _decomposer(model: Pipeline) -> ShadingEstimator:
+def decomposer(model: Pipeline) -> ShadingEstimator:
     return lambda image, mask: decompose(image, mask, linear=True, model=model).shading
