@@ -59,15 +59,12 @@ class Footage:
             raise InputError("the frames have NaN or infinite pixels")
         return values
 
-    def pack(self, pieces: Iterable[Tensor]) -> Any:
-        """Pieces in the frames' own units, joined in their type, shape and dtype. Alpha is untouched."""
-        if self.limits is not None:
-            low, high = self.limits
-            pieces = (piece.round_().clamp_(low, high) for piece in pieces)
-            if high <= 255:  # Two vectorised conversions beat the direct one.
-                pieces = (piece.to(torch.int16) for piece in pieces)
-            elif high > 2**24:  # The largest value rounds up in float32, and would wrap round.
-                pieces = (piece.clamp_(max=high * (1 - 2**-23)) for piece in pieces)
+    def pack(self, pieces: Iterable[Tensor], offset: float) -> Any:
+        """Pieces in the frames' own units plus `offset`, joined in their type, shape and dtype.
+
+        The pieces are used up. Alpha is untouched.
+        """
+        pieces = (self._storable(piece, offset) for piece in pieces)
         result = self._join(pieces, self.stack.shape[3], self.source.dtype)
         result[..., self.colours :] = self.stack[..., self.colours :]
         return self._as_given(result, self._has_channels)
@@ -84,6 +81,15 @@ class Footage:
         numbers = torch.cat([torch.empty(0), *(piece.cpu() for piece in pieces)])
         result = numbers.to(self.source.device) if self.is_tensor else numbers.numpy()
         return result[0] if self.single else result
+
+    def _storable(self, piece: Tensor, offset: float) -> Tensor:
+        if self.limits is None:
+            return piece.sub_(offset)
+        low, high = self.limits
+        # Storing cuts off the fraction, which rounds once a half is added.
+        piece = piece.sub_(offset - 0.5) if low == 0 else piece.sub_(offset).round_()
+        # In float32 the largest 32-bit value rounds up, and would wrap round.
+        return piece.clamp_(low, high if high < 2**24 else high * (1 - 2**-23))
 
     def _join(self, pieces: Iterable[Tensor], channels: int, dtype: Any) -> Any:
         shape = (len(self), *self.size, channels)

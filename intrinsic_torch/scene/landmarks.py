@@ -39,7 +39,7 @@ class Landmarks:
         """For (B, H, W, C) pictures: (B, 2) whole-pixel drifts down and right, and (B,) matches up to 1."""
         if not self.usable:
             return pictures.new_zeros(len(pictures), 2, dtype=torch.long), pictures.new_zeros(len(pictures))
-        surface = torch.fft.irfft2((self._phases(pictures) * self._reference).sum(1))
+        surface = torch.fft.irfft2(self._phases(pictures).mul_(self._reference).sum(1))
         match, best = surface[:, self._steps[:, None], self._steps].flatten(1).max(1)
         drift = torch.stack([best // len(self._steps), best % len(self._steps)], 1) - REACH
         # Stripes and weak texture match almost as well in several places: then stay put.
@@ -51,4 +51,4 @@ class Landmarks:
         patches = pictures.flatten(1).gather(1, places).float().view(len(pictures), -1, PATCH, PATCH)
         spectra = torch.fft.rfft2((patches - patches.mean((2, 3), keepdim=True)).mul_(self._taper))
         # The constant keeps flat patches from voting with their rounding errors.
-        return spectra * (spectra.real.square() + spectra.imag.square() + 25).rsqrt_()
+        return spectra.mul_((spectra * spectra.conj()).real.add(25).rsqrt_())

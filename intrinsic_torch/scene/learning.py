@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.scene.cleaning import without_objects
 from intrinsic_torch.scene.estimators import interpolation
 from intrinsic_torch.scene.footage import each_frame, with_colours
-from intrinsic_torch.scene.grids import shifted, shrink, to_cells
 from intrinsic_torch.scene.landmarks import Landmarks
 from intrinsic_torch.scene.lights import LightTable, choose_lights, thumbnails
 from intrinsic_torch.scene.masks import deviation, learn_noise
-from intrinsic_torch.scene.objects import without_objects
 from intrinsic_torch.scene.reflectance import log_reflectance
+from intrinsic_torch.scene.resampling import shifted, shrink, to_cells
 from intrinsic_torch.scene.sampling import EvenSample, evenly, window_background
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET, View, summary, working_factor
 
@@ -170,5 +170,5 @@ def _noise(table: LightTable, probes: dict[int, Tensor], centres: list[int]) -> 
     times = torch.tensor(centres, device=table.rows.device)
     for index, probe in probes.items():
         picture = probe[None].float()
-        deviations.append(deviation(picture, interpolation(table, picture, (times == index)[None])))
+        deviations.append(deviation(picture, next(interpolation(table, picture, (times == index)[None]))))
     return learn_noise(torch.cat(deviations))

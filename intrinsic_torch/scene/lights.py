@@ -7,9 +7,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
-from intrinsic_torch.scene.grids import to_cells
+from intrinsic_torch.scene.grids import sampled
+from intrinsic_torch.scene.resampling import CELL, to_cells
 
-THUMBNAIL_CELLS = 1200
+THUMBNAIL_CELLS = 600
 NOVELTY = 0.015  # Lights closer than this (root mean square of the logs) count as one.
 FEWEST = 8  # Repeats are kept up to this count, because blending them averages their noise.
 HALF_LIFE = 64  # A light's claim to its place halves while this many new ones arrive.
@@ -27,6 +28,8 @@ class LightTable:
         self.cells = torch.cat([to_cells(row[None].float()) for row in self.rows])
         self.log_cells = self.cells.log()
         self.thumbnails, self.levels = thumbnails(self.log_cells)
+        lines = torch.arange(CELL * self.cells.shape[2], device=self.rows.device)
+        self._lines = lines.clamp(max=self.rows.shape[1] - 1)[:, None]
         self.energies = self.thumbnails[:-1].square().sum((1, 2))
 
     def __len__(self) -> int:
@@ -42,22 +45,23 @@ class LightTable:
         return IlluminationEigenspace.fit(self.backgrounds.float().div_(self.reflectance).log_())
 
     def blend(self, rows: Tensor, weights: Tensor) -> Tensor:
-        """The weighted sums of (B, k) rows, read once and without a copy of each."""
-        _, height, width, channels = self.rows.shape
-        lines = rows[:, None] * height + torch.arange(height, device=rows.device)[:, None]
+        """The weighted sums of (B, k) rows, read once and without a copy of each.
+
+        They come as (B, lines, w·C), with the last line repeated to fill the last row of cells.
+        """
+        height, line = self.rows.shape[1], self.rows[0, 0].numel()
         sums = F.embedding_bag(
-            lines.flatten(0, 1),
-            self.rows.view(-1, width * channels),
-            per_sample_weights=weights.half().repeat_interleave(height, 0),
+            torch.add(self._lines, rows[:, None], alpha=height).flatten(0, 1),
+            self.rows.view(-1, line),
+            per_sample_weights=weights.half()[:, None].expand(-1, len(self._lines), -1).flatten(0, 1),
             mode="sum",
         )
-        return sums.view(-1, height, width, channels).float()
+        return sums.view(len(rows), -1, line).float()
 
 
 def thumbnails(log_cells: Tensor) -> tuple[Tensor, Tensor]:
     """A sample of each grid as (B, C, n) with each channel's mean removed, and the (B,) mean levels."""
-    step = max(1, round((log_cells.shape[2] * log_cells.shape[3] / THUMBNAIL_CELLS) ** 0.5))
-    sample = log_cells[..., ::step, ::step].flatten(2)
+    sample = sampled(log_cells, THUMBNAIL_CELLS).flatten(2)
     means = sample.mean(2, keepdim=True)
     return sample - means, means.mean((1, 2))
 

@@ -5,10 +5,10 @@ from torch import Tensor
 
 from intrinsic_torch.scene.grids import box_mean, dilate, spatial_median
 
-FAINTEST = 0.07
-SURE = 4.0
-DARK_NOISE = 5.0
-HALF = 0.35
+FAINTEST = 0.1
+SURE = 6.0
+DARK_NOISE = 8.0
+HALF = 0.45
 NOISE_QUANTILE = 0.7
 
 

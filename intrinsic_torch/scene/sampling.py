@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from intrinsic_torch.scene.grids import spatial_median, to_cells
+from intrinsic_torch.scene.grids import spatial_median
 from intrinsic_torch.scene.reflectance import temporal_median
+from intrinsic_torch.scene.resampling import to_cells
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET
 
 
@@ -60,7 +61,7 @@ def window_background(pictures: list[Tensor], centre: int, window: int) -> Tenso
         pair = torch.stack([pictures[centre - step], pictures[centre + step]]).float()
         change = cells - to_cells(pair).log_()
         gain = spatial_median(change)
-        if ((change - gain).abs() > 0.04).float().mean((1, 2, 3)).max() > 0.1:
+        if ((change - gain).abs() > 0.06).float().mean((1, 2, 3)).max() > 0.12:
             break
         members += pair.mul_(gain.exp().permute(0, 2, 3, 1))
     return pictures[centre] if len(members) == 1 else temporal_median(torch.stack(members)).half()

@@ -15,15 +15,15 @@ from intrinsic_torch.errors import InputError
 from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
 from intrinsic_torch.scene.estimators import ESTIMATORS
 from intrinsic_torch.scene.footage import Footage, each_frame, size_text, with_colours
-from intrinsic_torch.scene.grids import shrink
 from intrinsic_torch.scene.learning import Knowledge, learn
 from intrinsic_torch.scene.masks import deviation, foreground_masks
 from intrinsic_torch.scene.reflectance import camera_gain
+from intrinsic_torch.scene.resampling import shrink
 from intrinsic_torch.scene.storage import FEWEST_LIGHTS, MOST_LIGHTS, read_scene, write_scene
 from intrinsic_torch.scene.updating import Updater
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET, Sighting
 
-PIECE_VALUES = 2_000_000
+BATCH_PIXELS = 2_000_000  # Enough frames to share the cost of many small steps on the cells.
 
 
 class Analysis(NamedTuple):
@@ -140,18 +140,27 @@ class Scene:
         footage = self._footage(frames)
         recognised: list[bool | None] = []
         found: list[Tensor] = []
+        offset = OFFSET / self._to_levels(footage)
 
         def pieces() -> Iterator[Tensor]:
-            for piece, sighting in self._sightings(footage):
+            for sighting, backgrounds in self._estimates(footage):
+                start = len(recognised)
                 recognised.extend(sighting.recognised)
                 with _numerics():
-                    backgrounds = self._backgrounds(sighting)
                     if masks:
                         found.append(self._masks(sighting, backgrounds))
                     correction = self._known.view.correction(sighting, backgrounds, footage.colours)
-                yield piece.mul_(correction).sub_(OFFSET / self._to_levels(footage))
+                # The frames that were sighted serve again, where they are the footage's own.
+                if (
+                    self._is_in_levels(footage)
+                    and sighting.untouched
+                    and sighting.pictures.shape[1:] == footage.stack.shape[1:]
+                ):
+                    yield correction.mul_(sighting.pictures)
+                else:
+                    yield footage.read(start, len(recognised), self.device).add_(offset).mul_(correction)
 
-        normalized = footage.pack(pieces())
+        normalized = footage.pack(pieces(), offset)
         return Analysis(normalized, footage.pack_masks(found) if masks else None, recognised)
 
     def update(self, frames: Any, *, patience: int = 100) -> None:
@@ -167,10 +176,13 @@ class Scene:
             self._updater = self._updater or Updater(self._known, self._lights)
             for footage in [self._footage(frames)] if stacked else each_frame(frames):
                 self._check_size(footage)
-                for frame, sighting in self._sightings(footage, 1):
+                for index in range(len(footage)):
+                    sighting = self._sight(footage, index, index + 1)
                     verdicts.update(sighting.recognised)
                     if sighting.usable[0]:
-                        self._updater.add(frame * self._to_levels(footage), sighting, patience)
+                        self._updater.add(
+                            sighting, partial(self._levels, footage, index, index + 1, 1), patience
+                        )
         _check_camera(verdicts)
 
     def _footage(self, frames: Any) -> Footage:
@@ -193,32 +205,45 @@ class Scene:
     def _to_levels(self, footage: Footage) -> float:
         return 255 / (footage.scale * self._known.white)
 
-    def _sightings(self, footage: Footage, count: int | None = None) -> Iterator[tuple[Tensor, Sighting]]:
-        """Pieces of the footage in its own units, with the offset added, and as the view sees them."""
-        to_levels = self._to_levels(footage)
-        count = count or max(1, cache_sized(PIECE_VALUES, self.device) // (4 * self.size[0] * self.size[1]))
-        for start in range(0, len(footage), count):
-            view = self._known.view
-            frames = footage.read(start, start + count, self.device).add_(OFFSET / to_levels)
-            with _numerics():
-                pictures = with_colours(shrink(frames.detach(), view.factor), view.working.shape[2])
-                if footage.scale != 255 or to_levels != 1:
-                    pictures = (pictures * to_levels).clamp_(LOWEST, HIGHEST)
-                sighting = view.sight(pictures)
-            yield frames, sighting
+    def _is_in_levels(self, footage: Footage) -> bool:
+        return footage.scale == 255 and self._known.white == 1
+
+    def _levels(self, footage: Footage, start: int, stop: int, factor: int) -> Tensor:
+        pictures = shrink(footage.read(start, stop, self.device), factor)
+        if not self._is_in_levels(footage):
+            pictures.mul_(self._to_levels(footage)).clamp_(LOWEST - OFFSET, HIGHEST)
+        return with_colours(pictures, self._known.view.working.shape[2]).add_(OFFSET)
+
+    def _sight(self, footage: Footage, start: int, stop: int) -> Sighting:
+        view = self._known.view
+        if view.factor == 1:
+            return view.sight(self._levels(footage, start, stop, 1))
+        return view.sight(
+            torch.cat([self._levels(footage, at, at + 1, view.factor) for at in range(start, stop)])
+        )
 
     def _map(self, footage: Footage, use: Callable[[Sighting, Tensor], Tensor]) -> Iterator[Tensor]:
         """What `use` makes of each piece's sighting and estimated backgrounds."""
         verdicts: set[bool | None] = set()
-        for _, sighting in self._sightings(footage):
+        for sighting, backgrounds in self._estimates(footage):
             verdicts.update(sighting.recognised)
             with _numerics():
-                result = use(sighting, self._backgrounds(sighting))
+                result = use(sighting, backgrounds)
             yield result
         _check_camera(verdicts)
 
-    def _backgrounds(self, sighting: Sighting) -> Tensor:
-        return ESTIMATORS[self.estimator](self._known.table, sighting.pictures)
+    def _estimates(self, footage: Footage) -> Iterator[tuple[Sighting, Tensor]]:
+        """The footage in pieces: how each was sighted, and its estimated backgrounds."""
+        count = max(1, cache_sized(BATCH_PIXELS, self.device) // self._known.noise.numel())
+        for start in range(0, len(footage), count):
+            with _numerics():
+                sighting = self._sight(footage, start, min(start + count, len(footage)))
+                pieces, done = ESTIMATORS[self.estimator](self._known.table, sighting.pictures), 0
+            while done < len(sighting.pictures):
+                with _numerics():
+                    piece = next(pieces)
+                for backgrounds in piece.split(max(1, len(piece) // self._known.view.factor**2)):
+                    yield sighting[done : (done := done + len(backgrounds))], backgrounds
 
     def _masks(self, sighting: Sighting, backgrounds: Tensor) -> Tensor:
         masks = foreground_masks(deviation(sighting.pictures, backgrounds), backgrounds, self._known.noise)

@@ -1,15 +1,17 @@
 """Following a live stream: new lights join the table, and whatever stays long enough joins the reflectance."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
+from intrinsic_torch.scene.cleaning import without_objects
 from intrinsic_torch.scene.estimators import interpolation
-from intrinsic_torch.scene.footage import with_colours
-from intrinsic_torch.scene.grids import dilate, enlarge, from_cells, shifted, to_cells
+from intrinsic_torch.scene.grids import dilate
 from intrinsic_torch.scene.learning import Knowledge, daylight, steady_reflectance
 from intrinsic_torch.scene.lights import LightTable, choose_lights, thumbnails
 from intrinsic_torch.scene.masks import deviation, follow_noise, foreground_masks
-from intrinsic_torch.scene.objects import without_objects
+from intrinsic_torch.scene.resampling import enlarge, from_cells, shifted, to_cells
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, Sighting, View
 
 BATCH = 4  # Frames that are learned together.
@@ -27,16 +29,16 @@ class Updater:
         self._stood_for = torch.zeros_like(self._appearance[:, :1])
         self._refreshed_at = known.table.serials[-1]
 
-    def add(self, frame: Tensor, sighting: Sighting, patience: int) -> None:
-        """Learn from one frame: (1, H, W, C) in levels, and its sighting."""
+    def add(self, sighting: Sighting, frame: Callable[[], Tensor], patience: int) -> None:
+        """Learn from one frame. `frame` reads it at full size, (1, H, W, C) in levels."""
         known, picture = self.known, sighting.pictures
-        background = interpolation(known.table, picture)
+        background = next(interpolation(known.table, picture))
         deviations = deviation(picture, background)
         objects = foreground_masks(deviations, background, known.noise)
         known.noise = follow_noise(known.noise, deviations, objects)
         settled = self._settled(to_cells(picture / background).log_(), objects, patience)
         if settled.any() and not sighting.grey[0] and daylight([*known.table.backgrounds, picture[0]])[-1]:
-            self._absorb(frame, sighting, background, settled)
+            self._absorb(frame(), sighting, background, settled)
         self._pending.append(picture[0].half())
         if len(self._pending) == BATCH + CONTEXT:
             self._learn_lights()
@@ -60,9 +62,7 @@ class Updater:
         view = self.known.view
         share = enlarge(from_cells(dilate(settled), background), view.factor, view.size)
         aligned = shifted(frame[0], *(-step * view.factor for step in sighting.drifts[0]))
-        normalised = with_colours(aligned, background.shape[3]) * enlarge(
-            view.working / background, view.factor, view.size
-        )
+        normalised = aligned * enlarge(view.working / background, view.factor, view.size)
         changed = View(
             torch.lerp(view.reflectance, normalised[0], share[0]).clamp_(LOWEST, HIGHEST), view.match
         )

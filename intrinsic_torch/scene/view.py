@@ -7,18 +7,20 @@ import torch
 from torch import Tensor
 
 from intrinsic_torch.scene.footage import with_colours
-from intrinsic_torch.scene.grids import enlarge, shifted, shrink
+from intrinsic_torch.scene.grids import sampled
 from intrinsic_torch.scene.landmarks import Landmarks
+from intrinsic_torch.scene.resampling import enlarge, shifted, shrink
 
 # Pictures inside a scene are in "levels": white is 255, and OFFSET is added so that ratios stay calm in the dark.
 OFFSET = 8.0
 LOWEST, HIGHEST = 1.0, 60_000.0  # Positive, and within half precision.
-WORKING_PIXELS = 260_000
+WORKING_PIXELS = 130_000
 
 
 def working_factor(size: tuple[int, ...]) -> int:
     """Light is estimated on frames that are this many times smaller each way."""
-    return math.ceil(math.sqrt(size[0] * size[1] / WORKING_PIXELS))
+    pixels = size[0] * size[1]
+    return 1 if pixels <= 2 * WORKING_PIXELS else math.ceil(math.sqrt(pixels / WORKING_PIXELS))
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,13 @@ class Sighting:
     """Whether the frame shows this view; None where it is too dark or too plain to tell."""
     usable: list[bool]
     """False for another view, and for no picture at all: a dead sensor, or a filler frame."""
+
+    @property
+    def untouched(self) -> bool:
+        return not any(self.grey) and not any(map(any, self.drifts))
+
+    def __getitem__(self, part: slice) -> "Sighting":
+        return Sighting(*(values[part] for values in vars(self).values()))
 
 
 class View:
@@ -89,8 +98,7 @@ class View:
 
 def summary(pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each (B, h, w, C) picture's mean level, its spread, and its strongest colour, from a sample of pixels."""
-    step = max(1, round(math.sqrt(pictures.shape[1] * pictures.shape[2] / 600)))
-    sample = pictures[:, ::step, ::step].permute(0, 3, 1, 2).flatten(2).float().contiguous()
+    sample = sampled(pictures.permute(0, 3, 1, 2), 600).contiguous().flatten(2).float()
     green = sample[:, sample.shape[1] // 2, None]
     level = green.mean((1, 2))
     spread = (sample - sample.mean(2, keepdim=True)).square_().mean((1, 2)).sqrt_()
