@@ -10,9 +10,10 @@ from torch import Tensor
 from intrinsic_torch.arrays import unpack, unpack_mask
 from intrinsic_torch.colour import srgb_to_linear
 from intrinsic_torch.devices import full_precision
+from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import ModelSource, device_for, model_for
-from intrinsic_torch.shading.exposure import exposed
+from intrinsic_torch.shading.exposure import exposed, quantile
 from intrinsic_torch.shading.model import (
     BLACK,
     estimate_log_shading,
@@ -25,6 +26,11 @@ from intrinsic_torch.shading.upsampling import enlarge_shading, strips
 
 WORKING_PIXELS = {"scene": 512 * 512, "page": 512 * 512}
 """A larger picture is shrunk to this area before the model sees it."""
+LONGEST_WORKING_SIDE = 4096
+HIGHLIGHT_RANGE = 30.0
+"""Pixels are cut to this many times the brightness of the picture's light parts."""
+DIMMEST_LIGHT = 1e-30
+"""Below this, float32 has no room for the arithmetic, so such pixels count as black."""
 FAINTEST_CONTRAST = 0.002
 """A picture whose log varies by less than this has no shading to find."""
 
@@ -67,6 +73,8 @@ def decompose(
         shading = torch.cat(each) if len(each) > 1 else each[0]
         albedo = light / shading
     del light
+    if not all(torch.stack(part.detach().aminmax()).isfinite().all() for part in (shading, albedo)):
+        raise InputError("the image's values are too large to split in 32-bit floats: scale it down")
     return Decomposition(unpacked.as_float(shading), unpacked.as_float(albedo))
 
 
@@ -81,10 +89,13 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     """The shading of one picture, `(1, C, H, W)`."""
     subject = model.architecture.subject
     small, small_mask = _at_working_size(light, mask, WORKING_PIXELS[subject])
-    small = small.clamp_min(0)
-    known = known_pixels(small, small_mask)
+    known = known_pixels((small - DIMMEST_LIGHT).clamp_min(0), small_mask)
+    if not known.any():
+        return torch.ones_like(light)
+    # One hot pixel must not set the level against which all the others are judged.
+    small = small.clamp_min(0).minimum(HIGHLIGHT_RANGE * quantile(small.amax(1, keepdim=True), known, 0.98))
     floor = BLACK * mean_brightness(small, known)
-    log_shading = estimate_log_shading(model, small, small_mask)[-1]
+    log_shading = estimate_log_shading(model, small, known > 0)[-1]
     log_shading = _within_evidence(fill_unknown(log_shading, known), (small + floor).log(), known)
     log_shading = exposed(log_shading, small, known, subject)
     if small.shape == light.shape:
@@ -94,9 +105,9 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
 
 def _at_working_size(light: Tensor, mask: Tensor | None, pixels: int) -> tuple[Tensor, Tensor | None]:
     height, width = light.shape[2:]
-    if height * width <= pixels:
+    scale = min(math.sqrt(pixels / (height * width)), LONGEST_WORKING_SIDE / max(height, width))
+    if scale >= 1:
         return light, mask
-    scale = math.sqrt(pixels / (height * width))
     size = [_convenient(length * scale) for length in (height, width)]
     if mask is None:
         return F.interpolate(light, size, mode="bilinear", antialias=True), None

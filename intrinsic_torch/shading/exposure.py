@@ -15,24 +15,21 @@ def exposed(log_shading: Tensor, image: Tensor, known: Tensor, subject: str) -> 
     A page's paper comes out white. A scene's albedo keeps the brightness and colour of the
     picture's well-lit parts, as far as it fits between `DIMMEST_WHITE` and 1.
     """
-    if not known.any():
-        return torch.zeros_like(log_shading)
     if subject == "page":
         albedo = image / log_shading.exp()
         brightness = albedo.mean(1, keepdim=True)
-        white = _quantile(brightness, known, 0.98)
+        white = quantile(brightness, known, 0.98)
         paper = masked_mean(albedo, known * (brightness >= 0.8 * white) * (brightness <= white))
         # An empty channel, as in a pure red picture, is no paper colour to divide by.
         return log_shading + torch.maximum(paper, 0.05 * paper.max()).log()
     brightness = log_shading.mean(1, keepdim=True)
-    lit = (brightness >= _quantile(brightness, known, 0.6)) & (
-        brightness <= _quantile(brightness, known, 0.95)
-    )
+    lit = (brightness >= quantile(brightness, known, 0.6)) & (brightness <= quantile(brightness, known, 0.95))
     log_shading = log_shading - masked_mean(log_shading, known * lit)
-    white = _quantile((image / log_shading.exp()).amax(1, keepdim=True), known, 0.98)
+    white = quantile((image / log_shading.exp()).amax(1, keepdim=True), known, 0.98)
     return log_shading + (white / white.clamp(DIMMEST_WHITE, 1)).log()
 
 
-def _quantile(values: Tensor, known: Tensor, share: float) -> Tensor:
+def quantile(values: Tensor, known: Tensor, share: float) -> Tensor:
+    """Of the known pixels, of which there must be one."""
     values = values[known > 0]
     return values.kthvalue(int(share * len(values)) + 1).values

@@ -131,6 +131,24 @@ def test_a_grey_picture_stored_in_colour_stays_grey(model):
     torch.testing.assert_close(albedo[0], albedo[2])
 
 
+@pytest.mark.parametrize("value", [1e4, 1e30])
+def test_a_hot_pixel_leaves_the_rest_alone(value):
+    image = torch.rand(3, 120, 120)
+    hot = image.clone()
+    hot[:, 2, 2] = value
+    plain, spoilt = (decompose(each, linear=True, model=untrained("scene")).albedo for each in (image, hot))
+    torch.testing.assert_close(spoilt[:, 60:, 60:], plain[:, 60:, 60:], atol=0.02, rtol=0)
+
+
+def test_the_ends_of_the_float_range_give_a_result_or_one_clear_error(model):
+    image = torch.rand(3, 30, 30)
+    torch.testing.assert_close(
+        decompose(image * 1e-42, linear=True, model=model).albedo, image * 1e-42, atol=0, rtol=0
+    )
+    with pytest.raises(InputError, match="too large"):
+        decompose(image * 1e30, model=model)
+
+
 def test_a_denoiser_is_refused():
     with pytest.raises(InputError, match="a denoise model"):
         decompose(np.ones((4, 4)), model=Pipeline(Architecture("denoise")))
