@@ -17,13 +17,16 @@ def fill_holes(cells: Tensor, known: Tensor) -> Tensor:
     return torch.lerp(F.interpolate(filled, cells.shape[2:], mode="bilinear"), cells, known)
 
 
-def dilate(planes: Tensor, radius: int = 1) -> Tensor:
+def dilate(planes: Tensor, radius: int = 1, axes: tuple[int, ...] = (-2, -1)) -> Tensor:
     """The maximum over a square around each place of (..., h, w) planes. Far faster than `max_pool2d`."""
-    for axis in (-2, -1) * radius:
-        length = planes.shape[axis] - 1
-        source, planes = planes, planes.clone()
-        planes.narrow(axis, 0, length).clamp_(min=source.narrow(axis, 1, length))
-        planes.narrow(axis, 1, length).clamp_(min=source.narrow(axis, 0, length))
+    for axis in axes:
+        reached = 0
+        while (step := min(reached + 1, radius - reached, planes.shape[axis] - 1)) > 0:
+            length = planes.shape[axis] - step
+            source, planes = planes, planes.clone()
+            planes.narrow(axis, 0, length).clamp_(min=source.narrow(axis, step, length))
+            planes.narrow(axis, step, length).clamp_(min=source.narrow(axis, 0, length))
+            reached += step
     return planes
 
 

@@ -11,9 +11,10 @@ from intrinsic_torch.errors import InputError
 from intrinsic_torch.scene.cleaning import without_objects
 from intrinsic_torch.scene.estimators import interpolation
 from intrinsic_torch.scene.footage import each_frame, with_colours
+from intrinsic_torch.scene.grids import magnitude
 from intrinsic_torch.scene.landmarks import Landmarks
 from intrinsic_torch.scene.lights import LightTable, choose_lights, thumbnails
-from intrinsic_torch.scene.masks import deviation, learn_noise
+from intrinsic_torch.scene.masks import learn_noise, log_ratio
 from intrinsic_torch.scene.reflectance import log_reflectance
 from intrinsic_torch.scene.resampling import shifted, shrink, to_cells
 from intrinsic_torch.scene.sampling import EvenSample, evenly, window_background
@@ -170,5 +171,7 @@ def _noise(table: LightTable, probes: dict[int, Tensor], centres: list[int]) -> 
     times = torch.tensor(centres, device=table.rows.device)
     for index, probe in probes.items():
         picture = probe[None].float()
-        deviations.append(deviation(picture, next(interpolation(table, picture, (times == index)[None]))))
+        deviations.append(
+            magnitude(log_ratio(picture, next(interpolation(table, picture, (times == index)[None]))))
+        )
     return learn_noise(torch.cat(deviations))

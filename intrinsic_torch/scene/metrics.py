@@ -8,9 +8,19 @@ TINT = (0.7, 0.45, 0.3)
 SQUARE = 24
 
 
-def flicker_left(before: np.ndarray, after: np.ndarray) -> float:
-    """The temporal standard deviation of the log frames after normalising, as a share of that before."""
-    return float(np.sqrt(_log(after).var(0).mean() / _log(before).var(0).mean()))
+def flicker_left(before: np.ndarray, after: np.ndarray, where: np.ndarray | None = None) -> float:
+    """The temporal standard deviation of the log frames after normalising, as a share of that before.
+
+    `where` (T, H, W) limits it to some pixels.
+    """
+    counted = (
+        True if where is None else (where | ~where.any(0)).reshape(where.shape + (1,) * (before.ndim - 3))
+    )
+    return float(
+        np.sqrt(
+            _log(after).var(0, where=counted).mean() / max(_log(before).var(0, where=counted).mean(), 1e-12)
+        )
+    )
 
 
 def contrast_kept(

@@ -7,6 +7,7 @@ from intrinsic_torch.solver.filters import named_bank
 from intrinsic_torch.solver.reconstruction import reconstruct
 
 _STRIP_VALUES = 2**20
+_STEADY = 0.03
 
 
 def log_reflectance(pictures: list[Tensor]) -> Tensor:
@@ -20,14 +21,23 @@ def log_reflectance(pictures: list[Tensor]) -> Tensor:
     across, down = [], []
     for top in range(0, height, rows):
         strip = torch.stack([picture[top : top + rows + 1] for picture in pictures]).float().log_()
-        across.append(temporal_median(strip[:, :rows].diff(dim=2)))
-        down.append(temporal_median(strip.diff(dim=1)))
-    responses = [torch.cat(parts).permute(2, 0, 1)[:, None] for parts in (across, down)]
+        across.append(_median_and_weight(strip[:, :rows].diff(dim=2)))
+        down.append(_median_and_weight(strip.diff(dim=1)))
+    planes = [torch.cat(parts, 1)[:, None, None] for parts in (across, down)]
+    weights = [plane[-1] for plane in planes]
     channels = [
-        reconstruct(named_bank("derivatives"), [part.contiguous() for part in parts], rtol=1e-3)
-        for parts in zip(*(response.split(1) for response in responses), strict=True)
+        reconstruct(named_bank("derivatives"), [plane[channel] for plane in planes], weights, rtol=1e-3)
+        for channel in range(pictures[0].shape[2])
     ]
     return torch.stack(channels, -1).view(height, width, -1)
+
+
+def _median_and_weight(derivatives: Tensor) -> Tensor:
+    """(C + 1, h, w): each channel's median, then a weight that is low where the pictures disagree."""
+    median = temporal_median(derivatives)
+    scatter = (derivatives - median).abs_().mean(0).mean(2)
+    weight = (_STEADY / (_STEADY + scatter)).square_().clamp_(min=0.01)
+    return torch.cat([median.permute(2, 0, 1), weight[None]])
 
 
 def temporal_median(stack: Tensor) -> Tensor:

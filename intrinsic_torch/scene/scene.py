@@ -16,7 +16,7 @@ from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
 from intrinsic_torch.scene.estimators import ESTIMATORS
 from intrinsic_torch.scene.footage import Footage, each_frame, size_text, with_colours
 from intrinsic_torch.scene.learning import Knowledge, learn
-from intrinsic_torch.scene.masks import deviation, foreground_masks
+from intrinsic_torch.scene.masks import foreground_masks, log_ratio
 from intrinsic_torch.scene.reflectance import camera_gain
 from intrinsic_torch.scene.resampling import shrink
 from intrinsic_torch.scene.storage import FEWEST_LIGHTS, MOST_LIGHTS, read_scene, write_scene
@@ -246,7 +246,7 @@ class Scene:
                     yield sighting[done : (done := done + len(backgrounds))], backgrounds
 
     def _masks(self, sighting: Sighting, backgrounds: Tensor) -> Tensor:
-        masks = foreground_masks(deviation(sighting.pictures, backgrounds), backgrounds, self._known.noise)
+        masks = foreground_masks(log_ratio(sighting.pictures, backgrounds), backgrounds, self._known.noise)
         masks[~torch.tensor(sighting.usable)] = 0
         return self._known.view.onto_frames(sighting, masks.permute(0, 2, 3, 1)) >= 0.5
 

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from intrinsic_torch.scene.cleaning import without_objects
 from intrinsic_torch.scene.estimators import interpolation
-from intrinsic_torch.scene.grids import dilate
+from intrinsic_torch.scene.grids import dilate, magnitude
 from intrinsic_torch.scene.learning import Knowledge, daylight, steady_reflectance
 from intrinsic_torch.scene.lights import LightTable, choose_lights, thumbnails
-from intrinsic_torch.scene.masks import deviation, follow_noise, foreground_masks
+from intrinsic_torch.scene.masks import follow_noise, foreground_masks, log_ratio
 from intrinsic_torch.scene.resampling import enlarge, from_cells, shifted, to_cells
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, Sighting, View
 
@@ -33,9 +33,9 @@ class Updater:
         """Learn from one frame. `frame` reads it at full size, (1, H, W, C) in levels."""
         known, picture = self.known, sighting.pictures
         background = next(interpolation(known.table, picture))
-        deviations = deviation(picture, background)
-        objects = foreground_masks(deviations, background, known.noise)
-        known.noise = follow_noise(known.noise, deviations, objects)
+        ratio = log_ratio(picture, background)
+        objects = foreground_masks(ratio, background, known.noise)
+        known.noise = follow_noise(known.noise, magnitude(ratio), objects)
         settled = self._settled(to_cells(picture / background).log_(), objects, patience)
         if settled.any() and not sighting.grey[0] and daylight([*known.table.backgrounds, picture[0]])[-1]:
             self._absorb(frame(), sighting, background, settled)

@@ -1,0 +1,2 @@
+# A generated street with a moving sun, clouds, gain changes and vehicles.
+name: street
