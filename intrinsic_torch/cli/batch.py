@@ -2,12 +2,14 @@
 
 import argparse
 import gc
+import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, islice
+from pathlib import Path
 
 from intrinsic_torch.cli.cluster import map_on_ray
 from intrinsic_torch.cli.guard import OutputGuard
@@ -140,8 +142,10 @@ def _read_ahead(
 
 
 def _prepare(task: Task) -> None:
-    """Importing torch makes many lasting objects; not searching them for garbage shortens the start."""
-    gc.disable()
+    """Import torch and load the model, with two settings that only a process of our own may choose."""
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Far fewer page faults in large tensors.
+    gc.disable()  # The import makes many lasting objects, which it would search again and again.
     try:
         task.prepare()
         gc.freeze()
