@@ -6,6 +6,7 @@ Files that differ only in role and format belong together.
 
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor
@@ -24,6 +25,10 @@ _FLOAT_SUFFIXES = (".exr", ".hdr")
 
 Files = dict[str, Path]  # one example's files, by role
 Examples = dict[str, Files]  # by name
+
+
+class TwoShots(Pair):
+    """A pair whose target is as noisy as what is observed."""
 
 
 def denoising_folder(split: str, root: str | Path) -> list[Pair]:
@@ -98,7 +103,7 @@ def _strip(pair: Pair, split: str) -> Pair:
     if pair.observed is pair.target:
         return clean_pair(pair.name, pair.target[:, rows])
     mask = None if pair.mask is None else pair.mask[:, rows]
-    return Pair(pair.name, pair.observed[:, rows], pair.target[:, rows], mask)
+    return replace(pair, observed=pair.observed[:, rows], target=pair.target[:, rows], mask=mask)
 
 
 def _each_alone(folder: Path) -> Examples:
@@ -130,21 +135,19 @@ def _find_photos(folder: Path) -> Examples:
         # "first" and "real" may be mere words in the names of clean photos; "noisy" is not.
         if any(observed in files and (target in files or observed == "noisy") for files in examples.values()):
             _require_roles(examples, observed, target)
-            return {
-                name: {"image": files[observed], "target": files[target]} for name, files in examples.items()
-            }
+            return examples
     return photos
 
 
 def _read_photos(name: str, files: Files) -> Pair:
-    observed = read_pixels(files["image"])
-    if "target" not in files:
-        return clean_pair(name, observed)
-    target = read_pixels(files["target"])
-    _require_same_size(files["target"], target, observed)
+    if "image" in files:
+        return clean_pair(name, read_pixels(files["image"]))
+    paths = next([files[role] for role in roles] for roles in _NOISY_ROLES if roles[0] in files)
+    observed, target = map(read_pixels, paths)
+    _require_same_size(paths[1], target, observed)
     if len(target) != len(observed):
-        raise InputError(f"{files['target']}: one of this pair is grey and the other in colour")
-    return Pair(name, observed, target)
+        raise InputError(f"{paths[1]}: one of this pair is grey and the other in colour")
+    return (TwoShots if "second" in files else Pair)(name, observed, target)
 
 
 def _find_shading(folder: Path) -> Examples:

@@ -1,6 +1,7 @@
 """The data set that `data=NAME` stands for, in each task."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from intrinsic_torch.data import folder, photos
 from intrinsic_torch.data.batches import Pair
@@ -26,7 +27,7 @@ def denoising_pairs(data: DataConfig, split: str, *, grey: bool) -> list[Pair]:
     return [
         photos.clean_pair(pair.name, convert(pair.target))
         if pair.observed is pair.target
-        else Pair(pair.name, convert(pair.observed), convert(pair.target))
+        else replace(pair, observed=convert(pair.observed), target=convert(pair.target))
         for pair in _load(data, sets)
     ]
 

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 
 import torch
 from torch import Tensor
 
 from intrinsic_torch.data.batches import Batch, Crops, Pair
+from intrinsic_torch.data.folder import TwoShots
 from intrinsic_torch.denoising.api import denoise
 from intrinsic_torch.experiments import boosted
 from intrinsic_torch.experiments.datasets import denoising_pairs
@@ -78,7 +80,12 @@ def _known_sigma(config: Config, pairs: Sequence[Pair]) -> float | None:
 
 
 def _noise_level(pairs: Sequence[Pair]) -> float:
-    return float(torch.stack([(pair.observed - pair.target).square().mean() for pair in pairs]).mean().sqrt())
+    """The standard deviation of the noise in the observed images, kept above zero."""
+    variance = fmean(
+        float((pair.observed - pair.target).square().mean()) / (2 if isinstance(pair, TwoShots) else 1)
+        for pair in pairs
+    )
+    return max(variance**0.5, 0.1 * _GREY_LEVEL)
 
 
 def _sampler(pairs: Sequence[Pair], config: Config, run: Run) -> boosted.Sampler:

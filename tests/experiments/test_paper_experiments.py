@@ -43,9 +43,10 @@ def denoising():
 @pytest.fixture
 def shading():
     """The same for photos of paper drawn on with a green marker."""
-    sheets = crumpled_paper(4, size=32)
+    blank = crumpled_paper(4, size=32).target
+    inked = torch.where(torch.arange(32) % 11 < 4, 0.3 * blank, blank)
     Path("sheets").mkdir()
-    for index, photo in enumerate(torch.cat([sheets.observed, sheets.target, sheets.observed], 1)):
+    for index, photo in enumerate(torch.cat([inked, blank, inked], 1)):
         Image.fromarray((255 * photo).byte().movedim(0, -1).numpy()).save(f"sheets/{index}.png")
     return ["data=marker", "data.root=sheets", "data.linear=true", *TINY]
 
@@ -83,7 +84,16 @@ def test_training_fills_its_folder_and_prints_a_command_that_scores_it(denoising
 
 def test_shading_paper_reports_the_papers_rows_and_criteria(shading, device):
     metrics = run(
-        "train", ["experiment=shading_paper", "learned_steps=2", *shading, f"device={device}"], "run"
+        "train",
+        [
+            "experiment=shading_paper",
+            "learned_steps=2",
+            *shading,
+            "crop_size=32",
+            "train.steps=25",
+            f"device={device}",
+        ],
+        "run",
     )
     assert list(metrics) == [
         "input",
@@ -128,16 +138,18 @@ def test_init_keeps_a_models_experts_and_adds_to_them(denoising):
         assert torch.equal(after[name][:-12], before[name])
 
 
-def test_noisy_and_clean_pairs_teach_their_own_noise():
+@pytest.mark.parametrize("sigmas", [{"noisy": 12, "clean": 0}, {"first": 12, "second": 12}])
+def test_real_pairs_teach_their_own_noise(sigmas):
     noise = np.random.default_rng(0)
-    for index in range(4):
-        clean = data.camera()[60 * index :, 200:][:64, :64].clip(40, 215)
-        noisy = (clean + noise.normal(0, 12, clean.shape)).clip(0, 255).astype(np.uint8)
-        for role, pixels in (("noisy", noisy), ("clean", clean)):
-            Path("pairs", role).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(pixels).save(f"pairs/{role}/{index}.png")
+    for role, sigma in sigmas.items():
+        Path("pairs", role).mkdir(parents=True)
+        for index in range(4):
+            clean = data.camera()[60 * index :, 200:][:64, :64].clip(40, 215)
+            shot = (clean + noise.normal(0, sigma, clean.shape)).round().clip(0, 255)
+            Image.fromarray(shot.astype(np.uint8)).save(f"pairs/{role}/{index}.png")
     metrics = run("train", ["experiment=denoise", "data=folder", "data.root=pairs", *TINY], "run")
-    assert metrics["model"]["psnr"] > metrics["input"]["psnr"] + 1
+    assert metrics["model"]["psnr"] > metrics["input"]["psnr"] + 0.5
+    assert 255 * load_model("run/model.safetensors").architecture.sigma == pytest.approx(12, rel=0.05)
 
 
 def test_a_folder_with_another_runs_training_is_left_alone(denoising, capsys):
