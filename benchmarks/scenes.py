@@ -137,7 +137,7 @@ def _towers(settings: Settings, path: Path) -> Comparison:
     from intrinsic_torch.io.video import Video
 
     decoded = Video(path).frames(print, range(60, 490, 5).__contains__)
-    frames = np.stack([Image.fromarray(frame.picture.pixels).reduce(2) for frame in decoded])
+    frames = np.stack([np.asarray(Image.fromarray(frame.picture.pixels).reduce(2)) for frame in decoded])
     test = frames[1::2]
 
     def contender(estimator: str) -> Contender:

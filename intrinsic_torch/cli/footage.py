@@ -203,17 +203,8 @@ def _sharing_cores() -> Iterator[None]:
 
 
 def _progress(items: Iterable[Item], total: int, doing: str, settings: Settings) -> Iterable[Item]:
-    pause = 0.3 if sys.stderr.isatty() else 10
-    return tqdm(
-        items,
-        doing,
-        total,
-        False,
-        unit="frame",
-        disable=not settings.progress,
-        delay=pause,
-        mininterval=pause,
-    )
+    shown = settings.progress and sys.stderr.isatty()
+    return tqdm(items, doing, total, leave=False, unit="frame", disable=not shown)
 
 
 def _batches(frames: Iterable[Frame], count: int) -> Iterator[list[Frame]]:

@@ -60,7 +60,7 @@ def add_commands(commands: Any) -> None:
         "--scene",
         type=Path,
         metavar="FILE",
-        help="a file from learn-scene, or a folder of them named after the inputs (default: learn from the input)",
+        help="a file from learn-scene, or a folder of them named after the inputs (default: learn one)",
     )
     deshadow.add_argument(
         "--masks",
@@ -84,7 +84,7 @@ def add_commands(commands: Any) -> None:
             type=int,
             default=64,
             metavar="N",
-            help="the most lights that are learned; more suit long archives, and make a larger file (default: 64)",
+            help="the most lights to learn; more suit long archives, and make a larger file (default: 64)",
         )
         add_shared_options(parser)
 

@@ -1,4 +1,4 @@
-"""Learn a scene from every other frame, show its eigenspace, and score each estimator on the frames between."""
+"""Learn a scene from every other frame, show its eigenspace, and score each estimator on the rest."""
 
 import math
 import timeit

@@ -36,7 +36,7 @@ class Frame:
 
 
 class ImageSequence:
-    """Image files as footage. Its size is the commonest among a few of them, since the first may be the odd one."""
+    """Image files as footage. Its size is the commonest among a few, since the first may be odd."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths

@@ -46,8 +46,11 @@ class Video:
             self.time_base: Fraction = stream.time_base
             self.pixel_aspect: Fraction = stream.sample_aspect_ratio or Fraction(1)
             self.metadata: dict[str, str] = dict(container.metadata)
-            self._declared: int = stream.frames
-            self._count = sum(packet.size > 0 for packet in _packets(container, stream))
+            self._count, end = 0, 0
+            for packet in filter(lambda each: each.size, _packets(container, stream)):
+                self._count, end = self._count + 1, max(end, packet.pts or packet.dts or 0)
+            missing = ((stream.start_time or 0) + (stream.duration or 0) - end) * stream.time_base
+            self._cut_short = self._count < stream.frames and missing > 3 / self.rate + 1
         decoded = list(islice(self._decode(lambda _: None), SAMPLES))
         if not decoded:
             raise InputError(f"{path}: none of its frames can be decoded")
@@ -72,8 +75,8 @@ class Video:
                 frame = self._frame(decoded, number)
                 if frame.has_size(self.size, f"{self.path}, frame {number + 1}", skip):
                     yield frame
-        for number in range(self._count, min(self._declared, self._count + 1)):
-            skip(f"{self.path}: the file is cut short after frame {number} of {self._declared}")
+        if self._cut_short:
+            skip(f"{self.path}: the file is cut short, and what follows frame {self._count} is missing")
 
     def _decode(self, skip: Skip) -> Iterator[Any]:
         with open_video(self.path) as container:

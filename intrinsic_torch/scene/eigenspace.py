@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -118,8 +119,10 @@ class IlluminationEigenspace(nn.Module):
 
     @torch.no_grad()
     def nearest(self, coordinates: Any) -> Tensor:
-        """For (M, K) coordinates, the index of the stored image at the least weighted L1 distance."""
+        """For (M, K) coordinates, or images, the stored image's index at the least weighted L1 distance."""
         queries = _as_float(coordinates).to(self.coordinates)
+        if queries.shape[1:] == self.mean.shape != (self.dimension,):
+            queries = self.project(queries)
         if queries.ndim != 2 or queries.shape[1] != self.dimension:
             raise InputError(f"expected (M, {self.dimension}) coordinates, not {tuple(queries.shape)}")
         if not queries.sum().isfinite():
@@ -132,11 +135,11 @@ class IlluminationEigenspace(nn.Module):
 
 
 def _as_float(values: Any) -> Tensor:
-    return values.float() if isinstance(values, Tensor) else torch.from_numpy(values.astype("float32"))
+    return values.float() if isinstance(values, Tensor) else torch.from_numpy(np.array(values, np.float32))
 
 
 def _leading_directions(centred: Tensor, wanted: float, dimension: int | None) -> tuple[Tensor, Tensor]:
-    """Squared singular values and left singular vectors: `dimension` of them, or enough to sum to `wanted`."""
+    """Squared singular values and left vectors: `dimension` of them, or enough to sum to `wanted`."""
     count, full_rank = len(centred), min(centred.shape)
     rank = full_rank if count <= min(EXACT_PCA_LIMIT, centred.shape[1]) else 2 * (dimension or 64) + 16
     while True:

@@ -118,6 +118,8 @@ def each_frame(frames: Any) -> Iterator[Footage]:
     """The frames of a stack, or of any iterable, one at a time and all of one size."""
     if isinstance(frames, Tensor | np.ndarray):
         Footage(frames)
+        if frames.ndim == 3 and frames.shape[2] in (3, 4) and min(frames.shape[:2]) >= 32:
+            raise InputError(f"{tuple(frames.shape)} is one colour frame, where a stack of frames is needed")
     elif isinstance(frames, str | bytes) or not isinstance(frames, Iterable):
         raise InputError(f"frames are an array, a tensor or an iterable of them, not {type(frames).__name__}")
     size = None

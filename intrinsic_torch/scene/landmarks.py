@@ -1,4 +1,4 @@
-"""How far the camera has drifted, and whether it is the same camera, by phase correlation of small patches."""
+"""How far the camera has drifted, and whether it is the same camera, by phase correlation of patches."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,6 @@ from torch import Tensor
 PATCH = 32
 PATCHES_A_SIDE = 4
 REACH = 8  # The largest drift that is followed, in working pixels.
-CLEAR_MATCH = 0.08
 
 
 class Landmarks:
@@ -16,6 +15,9 @@ class Landmarks:
         height, width, channels = reference.shape
         device = reference.device
         self.usable = min(height, width) >= PATCH
+        # What an unrelated picture scores. It is more in small pictures, whose patches overlap.
+        independent = min(1, height / (PATCH * PATCHES_A_SIDE)) * min(1, width / (PATCH * PATCHES_A_SIDE))
+        self.chance = 0.05 / independent**0.5
         if not self.usable:
             return
         rows, columns = (
@@ -43,7 +45,7 @@ class Landmarks:
         match, best = surface[:, self._steps[:, None], self._steps].flatten(1).max(1)
         drift = torch.stack([best // len(self._steps), best % len(self._steps)], 1) - REACH
         # Stripes and weak texture match almost as well in several places: then stay put.
-        moved = (match > CLEAR_MATCH) & (match > 1.25 * surface[:, 0, 0])
+        moved = (match > 1.6 * self.chance) & (match > 1.25 * surface[:, 0, 0])
         return drift * moved[:, None], match
 
     def _phases(self, pictures: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from intrinsic_torch.scene.landmarks import Landmarks
 from intrinsic_torch.scene.lights import LightTable, choose_lights, thumbnails
 from intrinsic_torch.scene.masks import learn_noise, log_ratio
 from intrinsic_torch.scene.reflectance import log_reflectance
-from intrinsic_torch.scene.resampling import shifted, shrink, to_cells
+from intrinsic_torch.scene.resampling import log_cells, shifted, shrink
 from intrinsic_torch.scene.sampling import EvenSample, evenly, window_background
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET, View, summary, working_factor
 
@@ -58,7 +58,7 @@ def learn(frames: Any, lights: int, window: int, device: torch.device | None) ->
     del pictures
 
     backgrounds = without_objects(backgrounds, view.working)
-    patterns = torch.cat([thumbnails(to_cells(each[None].float()).log_())[0] for each in backgrounds])
+    patterns = thumbnails(log_cells(backgrounds))[0]
     kept = choose_lights(patterns, [0] * len(patterns), lights)
     table = LightTable([backgrounds[index] for index in kept], [0] * len(kept), view.working)
     noise = _noise(table, probes, [centres[index] for index in kept])
@@ -87,7 +87,7 @@ def steady_reflectance(pictures: list[Tensor]) -> Tensor:
 def _sample(
     frames: Any, lights: int, device: torch.device | None
 ) -> tuple[list[Tensor], list[Tensor], float, bool]:
-    """Frames at the working size; a few at full size if that is larger; the white level; and if they are tensors."""
+    """Frames at the working size, a few at full size if that is larger, white, and if they are tensors."""
     working, full, count = EvenSample(max(5 * lights, 64)), None, 0
     for index, footage in enumerate(each_frame(frames)):
         if index == 0:
@@ -96,7 +96,7 @@ def _sample(
             if factor > 1:
                 full = EvenSample(max(10, min(64, FULL_SIZE_VALUES // (3 * math.prod(footage.size)))))
         count += 1
-        if device and working.wants(index) | bool(full and full.wants(index)):
+        if device and (working.wants(index) or (full and full.wants(index))):
             frame = footage.read(0, 1, device).div_(footage.scale)
             if working.wants(index):
                 working.add(index, shrink(frame, factor)[0])

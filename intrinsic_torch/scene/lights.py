@@ -22,10 +22,16 @@ class LightTable:
     One more row, the last, is the reflectance: the scene under even light.
     """
 
-    def __init__(self, backgrounds: list[Tensor], serials: list[int], reflectance: Tensor) -> None:
+    def __init__(
+        self, backgrounds: list[Tensor], serials: list[int], reflectance: Tensor, cells: Tensor | None = None
+    ) -> None:
+        """Pass the backgrounds' `cells` if they are known already."""
         self.rows = torch.stack([*backgrounds, reflectance.half()])
         self.serials, self.reflectance = serials, reflectance
-        self.cells = torch.cat([to_cells(row[None].float()) for row in self.rows])
+        unknown = self.rows if cells is None else self.rows[-1:]
+        self.cells = torch.cat(
+            [*([] if cells is None else [cells]), *(to_cells(row[None].float()) for row in unknown)]
+        )
         self.log_cells = self.cells.log()
         self.thumbnails, self.levels = thumbnails(self.log_cells)
         lines = torch.arange(CELL * self.cells.shape[2], device=self.rows.device)

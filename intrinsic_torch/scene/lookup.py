@@ -8,6 +8,7 @@ from intrinsic_torch.devices import cache_sized
 LEAF = 16
 BOX_COORDINATES = 4
 HEAD_COORDINATES = 12
+SMALL_SEARCH = 1_000_000  # Up to this many differences, comparing with every point is quicker.
 SLACK = 1 + 1e-5  # Rounding must never prune the true neighbour.
 
 
@@ -41,6 +42,8 @@ class L1Index(nn.Module):
 
     def forward(self, queries: Tensor) -> Tensor:
         """The index of the nearest point to each of (M, K) queries; the lowest index wins a tie."""
+        if queries.numel() * len(self.points) <= SMALL_SEARCH:
+            return (self.points - queries[:, None]).abs_().sum(2).argmin(1)
         corner = queries[:, :BOX_COORDINATES, None]
         to_box = (self.low - corner).clamp_(min=0).add_((corner - self.high).clamp_(min=0)).sum(1)
         heads = queries[:, :HEAD_COORDINATES, None].contiguous()
@@ -72,7 +75,7 @@ class L1Index(nn.Module):
 
 
 def _leaves(points: Tensor) -> Tensor:
-    """(leaves, LEAF) indices, by halving each group along its widest coordinate. Spare places hold repeats."""
+    """(leaves, LEAF) indices, by halving each group along its widest coordinate. Repeats fill gaps."""
     depth = ((len(points) - 1) // LEAF).bit_length()
     groups = (torch.arange(LEAF << depth, device=points.device) % len(points))[None]
     for _ in range(depth):

@@ -1,4 +1,4 @@
-"""Scores for normalised footage and for foreground masks. Frames are NumPy (T, H, W[, C]) on the 0-255 scale."""
+"""Scores for normalised footage and for masks. Frames are NumPy (T, H, W[, C]) on the 0 to 255 scale."""
 
 from collections.abc import Callable
 

@@ -8,15 +8,14 @@ import torch
 from torch import Tensor
 
 from intrinsic_torch.scene.blobs import FAINTEST, Blobs, edges, find_blobs
-from intrinsic_torch.scene.grids import box_mean, dilate, hard_detail, magnitude
+from intrinsic_torch.scene.grids import box_mean, dilate, hard_detail, magnitude, sampled
 from intrinsic_torch.scene.resampling import to_cells
 
 SAME_LIGHT = 0.08  # Two backgrounds share a light if no more than this share of them differs.
 MOST_PEERS = 12
-CALM = 0.1
-STRAY = 2.5
+CALM = 0.1  # The light is calm while less than this share of the picture changes between backgrounds.
 CLUTTER = 0.09
-AGREE = 0.3
+AGREEMENT = 0.3  # Below this, a texture is not the scene's.
 
 
 class Evidence:
@@ -100,24 +99,30 @@ class Evidence:
             stray = magnitude(colour - slope * brightness)
             weights = (brightness.square() + 0.04 + 30 * stray.square()).reciprocal()
         usual = stray.flatten(1).quantile(0.9, dim=1).view(-1, 1, 1, 1)
-        found = (stray > 0.04 + STRAY * usual).float()
-        return dilate(found * dilate((box_mean(found) > 0.7).float(), 2))
+        found = (stray > 0.04 + 2.5 * usual).float()
+        found *= dilate((box_mean(found) > 0.7).float(), 2)
+        # A patch is still there in the next background, and the last, if its colour is.
+        stays = magnitude(colour.diff(dim=0)) < 0.4 * magnitude(colour[1:] + colour[:-1]) / 2
+        for index in range(len(stays)):
+            found[index + 1].clamp_(min=found[index] * stays[index])
+        for index in reversed(range(len(stays))):
+            found[index].clamp_(min=found[index + 1] * stays[index])
+        return dilate(found)
 
     def _cluttered(self) -> Tensor:
-        """Patches of strong new edges in every direction, such as cars that were there before or after the rest."""
-        foreign = self._agreement < AGREE
+        """Patches of strong new edges in every direction, such as cars whose arrival was not seen."""
+        foreign = self._agreement < AGREEMENT
         found = ((self._clutter > CLUTTER) & foreign).float()
         found *= dilate((box_mean(found) > 0.7).float())
         # Where such patches are common, as in a car park, far less is needed to believe in another.
         busy = box_mean(found.mean(0, keepdim=True), 3) > 0.08
-        likely = ((self._clutter > CLUTTER / 4) & (self._agreement < 1.5 * AGREE)).float()
+        likely = ((self._clutter > CLUTTER / 4) & (self._agreement < 1.5 * AGREEMENT)).float()
         return dilate(likely * torch.maximum(dilate(found, 2), busy.float()))
 
 
 def _disagreement(detail: Tensor, others: Tensor) -> Tensor:
     """A background's disagreement with itself is set above any other, so that it is not its own peer."""
-    step = max(1, round((detail[0, 0].numel() / 1000) ** 0.5))
-    thumbnails = others[..., ::step, ::step].mean(1, keepdim=True)
+    thumbnails = sampled(others, 1000).mean(1, keepdim=True)
     shares = [
         ((_match_depth(thumbnails, own) - own).abs() > FAINTEST).float().mean((1, 2, 3))
         for own in thumbnails[: len(detail)].split(1)

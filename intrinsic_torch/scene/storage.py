@@ -14,7 +14,7 @@ from intrinsic_torch.scene.learning import Knowledge
 from intrinsic_torch.scene.lights import LightTable
 from intrinsic_torch.scene.view import View, working_factor
 
-FEWEST_LIGHTS, MOST_LIGHTS = 4, 2048
+FEWEST_LIGHTS, MOST_LIGHTS = 4, 512
 
 
 @dataclass(frozen=True)

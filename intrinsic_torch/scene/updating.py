@@ -1,4 +1,4 @@
-"""Following a live stream: new lights join the table, and whatever stays long enough joins the reflectance."""
+"""Following a live stream: new lights join the table, and whatever stays joins the reflectance."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,8 @@ from intrinsic_torch.scene.grids import dilate, magnitude
 from intrinsic_torch.scene.learning import Knowledge, daylight, steady_reflectance
 from intrinsic_torch.scene.lights import LightTable, choose_lights, thumbnails
 from intrinsic_torch.scene.masks import follow_noise, foreground_masks, log_ratio
-from intrinsic_torch.scene.resampling import enlarge, from_cells, shifted, to_cells
+from intrinsic_torch.scene.objects import MOST_PEERS
+from intrinsic_torch.scene.resampling import enlarge, from_cells, log_cells, shifted, to_cells
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, Sighting, View
 
 BATCH = 4  # Frames that are learned together.
@@ -44,7 +45,7 @@ class Updater:
             self._learn_lights()
 
     def _settled(self, appearance: Tensor, objects: Tensor, patience: int) -> Tensor:
-        """Cells that have shown the same object for `patience` frames. A passer-by only sets the count back."""
+        """Cells that have shown one object for `patience` frames. A passer-by only sets the count back."""
         covered = to_cells(objects.permute(0, 2, 3, 1)) > 0
         same = (appearance - self._appearance).abs().amax(
             1, keepdim=True
@@ -77,13 +78,14 @@ class Updater:
 
     def _learn_lights(self) -> None:
         table, view = self.known.table, self.known.view
-        cleaned = without_objects(self._recent + self._pending, view.working, table.log_cells[:-1])
+        latest = thumbnails(log_cells(self._pending[-1:]))[0]
+        similar = (table.thumbnails[:-1] - latest).abs().mean((1, 2)).argsort()[:MOST_PEERS]
+        cleaned = without_objects(self._recent + self._pending, view.working, table.log_cells[similar])
         fresh = cleaned[CONTEXT:-CONTEXT]
         self._recent, self._pending = fresh[-CONTEXT:], self._pending[-CONTEXT:]
 
-        patterns = torch.cat(
-            [table.thumbnails[:-1], thumbnails(to_cells(torch.stack(fresh).float()).log_())[0]]
-        )
+        cells = to_cells(torch.stack(fresh).float())
+        patterns = torch.cat([table.thumbnails[:-1], thumbnails(cells.log())[0]])
         newest = table.serials[-1]
         kept = choose_lights(patterns, table.serials + [newest] * len(fresh), self.lights)
         # The last entry is always the latest frame, new or not, so it does not count as a new light.
@@ -94,11 +96,13 @@ class Updater:
         if serials[-1] - self._refreshed_at >= self.lights:
             self._refreshed_at = serials[-1]
             self.known.view = view = _refreshed(view, backgrounds)
-        self.known.table = LightTable(backgrounds, serials, view.working)
+        self.known.table = LightTable(
+            backgrounds, serials, view.working, torch.cat([table.cells[:-1], cells])[kept]
+        )
 
 
 def _refreshed(view: View, backgrounds: list[Tensor]) -> View:
-    """The view with its reflectance taken again from the stored lights, which is how a new season enters it."""
+    """The view with its reflectance taken again from the stored lights, so that it follows the seasons."""
     lit = [each for each, usable in zip(backgrounds, daylight(backgrounds), strict=True) if usable]
     ratio = steady_reflectance(lit) / view.working
     ratio *= view.working.mean((0, 1)) / (ratio * view.working).mean((0, 1))

@@ -11,7 +11,7 @@ from intrinsic_torch.scene.grids import sampled
 from intrinsic_torch.scene.landmarks import Landmarks
 from intrinsic_torch.scene.resampling import enlarge, shifted, shrink
 
-# Pictures inside a scene are in "levels": white is 255, and OFFSET is added so that ratios stay calm in the dark.
+# A scene's pictures are in "levels": white is 255, and OFFSET is added to calm ratios in the dark.
 OFFSET = 8.0
 LOWEST, HIGHEST = 1.0, 60_000.0  # Positive, and within half precision.
 WORKING_PIXELS = 130_000
@@ -53,16 +53,20 @@ class View:
         self.working = shrink(reflectance[None], self.factor)[0]
         self._landmarks = Landmarks(self.working)
         self._tint = self.working / with_colours(self.working, 1)
-        _, spread, colour = summary(self.working[None])
+        level, spread, colour = summary(self.working[None])
+        self._daylight = max(OFFSET + 30, 0.6 * float(level))
         self._has_picture, self._has_colour = bool(spread > 4), bool(colour > 4)
 
     def sight(self, pictures: Tensor) -> Sighting:
         """Bring (B, h, w, C) working-size frames into line. Grey frames borrow the view's colours."""
         drifts, match = self._landmarks.locate(pictures)
         level, spread, colour = summary(pictures)
-        telling = (level > OFFSET + 40) & (spread > 12) & (self.match > 0.2)
-        findings = [(colour < 1.5) & self._has_colour, (spread < 1) & self._has_picture, telling]
-        grey, blank, tells, fits = torch.stack([*findings, match > 0.2 * self.match]).tolist()
+        chance = self._landmarks.chance
+        is_grey, is_blank = (colour < 1.5) & self._has_colour, (spread < 1) & self._has_picture
+        # Dusk, fog and infrared light can leave little to match, so such frames are never turned away.
+        telling = (level > self._daylight) & (spread > 12) & ~is_grey & (self.match > max(0.2, 2.5 * chance))
+        matching = match > chance + 0.13 * (self.match - chance)
+        grey, blank, tells, fits = torch.stack([is_grey, is_blank, telling, matching]).tolist()
         steps = drifts.tolist()
         if any(grey) or any(map(any, steps)):
             moved = [
@@ -97,7 +101,7 @@ class View:
 
 
 def summary(pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each (B, h, w, C) picture's mean level, its spread, and its strongest colour, from a sample of pixels."""
+    """Each (B, h, w, C) picture's mean level, spread and strongest colour, from a sample of pixels."""
     sample = sampled(pictures.permute(0, 3, 1, 2), 600).contiguous().flatten(2).float()
     green = sample[:, sample.shape[1] // 2, None]
     level = green.mean((1, 2))

@@ -1,0 +1,58 @@
+import json
+
+from intrinsic_torch import Scene
+from intrinsic_torch.data.street import Street
+from intrinsic_torch.experiments.main import main
+from intrinsic_torch.io.images import write_image
+
+SMALL = [
+    "experiment=eigenspace",
+    "street.frames=60",
+    "street.height=48",
+    "street.width=64",
+    "street.days=0.5",
+]
+
+
+def run(command, folder, *overrides):
+    assert main(command, [*overrides, "device=cpu", f"hydra.run.dir={folder}"]) == 0
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def test_eigenspace_gives_the_papers_table_and_figures_and_a_scene_that_scores_the_same(tmp_path):
+    trained = run("train", tmp_path / "train", *SMALL)
+    assert (
+        trained["interpolation"]["flicker_left"]
+        < trained["nearest"]["flicker_left"]
+        < trained["gain_only"]["flicker_left"]
+    )
+    table = [row for name, row in trained.items() if name.startswith("lookup")]
+    assert table[-1]["ratio"] >= 0.99 and table[0]["compression"] > table[-1]["compression"] > 1
+    figures = {path.stem for path in (tmp_path / "train" / "figures").iterdir()}
+    assert figures == {"coordinates", "cumulative_ratio", "lookup", "normalised"}
+    model = tmp_path / "train" / "model.safetensors"
+    assert Scene.load(model).size == (48, 64)
+    assert (
+        run("evaluate", tmp_path / "score", *SMALL, f"checkpoint={model}")["interpolation"]
+        == trained["interpolation"]
+    )
+
+
+def test_eigenspace_takes_a_folder_of_grey_frames(tmp_path):
+    for number, frame in enumerate(Street(20, 40, 50, days=0.2, traffic=0).images()):
+        write_image(tmp_path / "frames" / f"{number}.png", frame[..., 1])
+    scores = run(
+        "evaluate",
+        tmp_path / "run",
+        "experiment=eigenspace",
+        "data=folder",
+        f"data.root={tmp_path / 'frames'}",
+    )
+    assert scores["interpolation"]["flicker_left"] < 0.5
+
+
+def test_the_segmenter_trains_and_the_shipped_one_beats_a_threshold(tmp_path):
+    small = ["experiment=foreground", "crops=64"]
+    assert run("train", tmp_path / "train", *small, "train.steps=40")["segmenter"]["f_measure"] > 0.2
+    shipped = run("evaluate", tmp_path / "score", *small)
+    assert shipped["segmenter"]["f_measure"] > shipped["threshold"]["f_measure"] + 0.15

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+
+from intrinsic_torch import Scene
+from intrinsic_torch.data.street import Street
+from intrinsic_torch.scene.metrics import flicker_left
+
+BOX = np.s_[:, 38:50, 14:34]
+
+
+def test_new_lights_are_learned_in_bounded_memory(tmp_path):
+    frames = np.stack(list(Street(120, 48, 64, traffic=0).images()))
+    scene, evening = Scene.fit(frames[:40:2], lights=32), frames[81::2]
+    before = flicker_left(evening, scene.normalize(evening))
+    scene.update(iter(frames[40::2]))
+    assert flicker_left(evening, scene.normalize(evening)) < before / 3
+    scene.save(tmp_path / "scene.safetensors")
+    assert (tmp_path / "scene.safetensors").stat().st_size < (32 * 2 + 6) * frames[0].size
+
+
+def test_a_parked_car_stays_in_view_then_joins_the_scene_then_leaves_it(street, device):
+    def as_tensor(frames):
+        return torch.from_numpy(frames).permute(0, 3, 1, 2).to(device)
+
+    def state(frames):
+        result = scene.analyse(as_tensor(frames[-1:]))
+        red, green, _ = result.normalized[0, :, *BOX[1:]].float().mean((1, 2))
+        return bool(red > 2 * green), round(float(result.foreground[BOX].float().mean()))
+
+    scene, empty = Scene.fit(as_tensor(street.train.copy())), street.test[-16:].repeat(2, 0)
+    parked = empty.copy()
+    parked[BOX] = parked[BOX] * np.array((1.3, 0.3, 0.3))
+    scene.update(as_tensor(parked[:16]), patience=24)
+    assert state(parked[:16]) == (True, 1)
+    scene.update(as_tensor(parked[16:]), patience=24)
+    assert state(parked) == (True, 0)
+    scene.update(as_tensor(empty[::-1].copy()), patience=24)
+    assert state(empty[:1]) == (False, 0)
+
+
+def test_a_new_season_enters_the_reflectance():
+    def with_snow(frames):
+        return np.where((np.arange(48) >= 39)[:, None, None], frames[..., 1:2] * 1.9, frames).astype(np.uint8)
+
+    frames = np.stack(list(Street(160, 48, 64, days=4, traffic=0).images()))
+    scene, winter = Scene.fit(frames[:40], lights=16), with_snow(frames[40:])
+    scene.update(winter)
+    red, green, blue = scene.reflectance[41:].mean((0, 1))
+    assert (red, blue) == pytest.approx((green, green), rel=0.15)
+    assert scene.foreground(winter[-8:-2]).mean() < 0.02
+
+
+def test_one_frame_at_a_time_is_the_same_as_all_at_once(street):
+    first, second = Scene.fit(street.train[:10]), Scene.fit(street.train[:10])
+    first.update(street.train[10:24])
+    for frame in street.train[10:24]:
+        with torch.inference_mode():
+            second.update(frame)
+    assert np.array_equal(first.normalize(street.test), second.normalize(street.test))
