@@ -18,6 +18,7 @@ from intrinsic_torch.scene.masks import learn_noise, log_ratio
 from intrinsic_torch.scene.reflectance import log_reflectance
 from intrinsic_torch.scene.resampling import log_cells, shifted, shrink
 from intrinsic_torch.scene.sampling import EvenSample, evenly, window_background
+from intrinsic_torch.scene.still_shadows import repainted_if_still
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET, View, summary, working_factor
 
 FEWEST_FRAMES = 3
@@ -57,7 +58,7 @@ def learn(frames: Any, lights: int, window: int, device: torch.device | None) ->
     probes = {index: pictures[index] for index in evenly(len(pictures), NOISE_FRAMES)}
     del pictures
 
-    backgrounds = without_objects(backgrounds, view.working)
+    backgrounds = repainted_if_still(backgrounds) or without_objects(backgrounds, view.working)
     patterns = thumbnails(log_cells(backgrounds))[0]
     kept = choose_lights(patterns, [0] * len(patterns), lights)
     table = LightTable([backgrounds[index] for index in kept], [0] * len(kept), view.working)

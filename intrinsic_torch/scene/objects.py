@@ -13,7 +13,7 @@ from intrinsic_torch.scene.resampling import to_cells
 
 SAME_LIGHT = 0.08  # Two backgrounds share a light if no more than this share of them differs.
 MOST_PEERS = 12
-CALM = 0.1  # The light is calm while less than this share of the picture changes between backgrounds.
+CALM = 0.08  # The light is calm while less than this share of the picture changes between backgrounds.
 CLUTTER = 0.09
 AGREEMENT = 0.3  # Below this, a texture is not the scene's.
 
@@ -103,6 +103,7 @@ class Evidence:
         found *= dilate((box_mean(found) > 0.7).float(), 2)
         # A patch is still there in the next background, and the last, if its colour is.
         stays = magnitude(colour.diff(dim=0)) < 0.4 * magnitude(colour[1:] + colour[:-1]) / 2
+        stays &= torch.minimum((stray - usual)[1:], (stray - usual)[:-1]) > 0.03
         for index in range(len(stays)):
             found[index + 1].clamp_(min=found[index] * stays[index])
         for index in reversed(range(len(stays))):

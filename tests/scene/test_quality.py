@@ -63,14 +63,25 @@ def test_an_object_that_stood_in_the_learned_footage_survives(street, tint, box,
 
 
 def test_a_slow_walker_in_a_short_clip_survives(street):
-    frames = street.train[20] + np.random.default_rng(0).normal(0, 1.5, (60, 1, 1, 1)).astype(np.float32)
+    frames = street.train[20] + np.random.default_rng(0).normal(0, 1.5, (60, 72, 96, 3)).astype(np.float32)
     truth = np.zeros(frames.shape[:3], bool)
     for step, mask in enumerate(truth):
         mask[40:54, 8 + step : 16 + step] = True
     frames[truth] = 35
     scene = Scene.fit(frames / 255)
-    assert np.median(255 * scene.normalize(frames / 255)[truth]) == pytest.approx(35, abs=12)
+    assert np.median(255 * scene.normalize(frames / 255)[truth]) == pytest.approx(35, abs=10)
     assert mask_scores(scene.foreground(frames / 255), truth)["f_measure"] > 0.8
+
+
+def test_a_small_loiterer_under_passing_clouds_is_found(street):
+    sunny, dull = street.train[20].astype(np.float32), 170 * street.scene.reflectance
+    frames = np.stack([dull + (sunny - dull) * (0.5 + 0.5 * np.sin(step / 3)) for step in range(60)])
+    truth = np.zeros(frames.shape[:3], bool)
+    for step, mask in enumerate(truth):
+        mask[40:51, 20 + step // 3 : 24 + step // 3] = True
+    frames[truth] = (20, 25, 40)
+    frames = frames.round().astype(np.uint8)
+    assert mask_scores(Scene.fit(frames).foreground(frames), truth)["f_measure"] > 0.7
 
 
 def test_masks_hold_the_vehicles_and_not_the_light(street):
