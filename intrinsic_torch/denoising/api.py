@@ -55,7 +55,7 @@ def denoise(
             len(each) == 3 and torch.equal(each[0], each[1]) and torch.equal(each[0], each[2])
             for each in pixels
         ]
-        if not any(is_grey):
+        if model is not None or not any(is_grey):
             clean = run(pixels)
         else:
             items = zip(pixels.split(1), is_grey, strict=True)

@@ -37,7 +37,10 @@ def remove_noise(
     if channels > architecture.channels:
         return remove_noise(model, images.flatten(0, 1)[:, None], sigma, strength, tile).view_as(images)
     if channels < architecture.channels:
-        raise InputError("the model is for colour images, and this one is grey")
+        # Three equal channels do not hold white noise, so a given sigma cannot describe them.
+        if sigma is not None:
+            raise InputError("a colour model takes no sigma for a grey image: leave out sigma, or the model")
+        return remove_noise(model, images.expand(-1, 3, -1, -1), None, strength, tile).mean(1, keepdim=True)
 
     centre, gain = working_range(images)
     if sigma is None:

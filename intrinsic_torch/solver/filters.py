@@ -23,7 +23,9 @@ class Filter:
     def from_kernel(cls, kernel: Any) -> "Filter":
         values = torch.as_tensor(kernel, dtype=torch.float64, device="cpu").detach()
         if values.ndim != 2 or not values.isfinite().all() or not values.any():
-            raise InputError(f"a filter must be a finite, non-zero 2-D kernel; got shape {tuple(values.shape)}")
+            raise InputError(
+                f"a filter must be a finite, non-zero 2-D kernel; got shape {tuple(values.shape)}"
+            )
         rows = values.tolist()
         taps = tuple((y, x, value) for y, row in enumerate(rows) for x, value in enumerate(row) if value)
         return cls(len(rows), len(rows[0]), taps)
@@ -96,6 +98,13 @@ class FilterBank:
     @cached_property
     def leaves_only_constant(self) -> bool:
         """Whether the responses fix an image up to a constant. Second derivatives alone do not."""
+        shapes = {
+            (each.height, each.width) for each in self.filters if each.is_difference or len(each.taps) == 1
+        }
+        if (1, 1) in shapes or {(1, 2), (2, 1)} <= shapes:
+            return True
+        if len(self) == 1:  # fewer constraints than pixels
+            return False
         side = 2 * max(max(each.height, each.width) for each in self.filters) + 2
         impulses = torch.eye(side * side, dtype=torch.float64).view(-1, side, side)
         matrix = torch.cat([response.flatten(1) for response in self.apply(impulses)], 1)

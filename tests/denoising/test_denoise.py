@@ -140,3 +140,9 @@ def test_public_photos_gain_what_the_manual_says(shared_data):
     pairs = polyu("test", shared_data)[::12]
     gains = [psnr(denoise(pair.observed), pair.target) - psnr(pair.observed, pair.target) for pair in pairs]
     assert torch.stack(gains).mean() > 2
+
+
+def test_either_model_takes_either_kind_of_image():
+    for kind, model in (("grey", "colour"), ("colour", "grey")):
+        image = noisy(PHOTOS[kind], 0.08)
+        assert decibels(PHOTOS[kind], denoise(image, model=model)) > decibels(PHOTOS[kind], image) + 4
