@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from intrinsic_torch.scene.grids import box_mean, magnitude, spatial_median
+from intrinsic_torch.scene.grids import box_mean, dilate, magnitude, spatial_median
 from intrinsic_torch.scene.segmenter import describe, shipped_segmenter
 
 NOISE_QUANTILE = 0.7
-LEAST_LOGIT = -1.0  # The F-measure is flat around even odds, and a missed person is the worse mistake.
+SURE, DOUBTFUL = 1.0, -1.0  # Logits. Doubtful pixels count only where they join sure ones.
 
 
 def log_ratio(pictures: Tensor, backgrounds: Tensor) -> Tensor:
@@ -32,4 +32,7 @@ def foreground_masks(ratio: Tensor, backgrounds: Tensor, noise: Tensor) -> Tenso
     # The noise was learned under other lights, and this frame may be noisier all over.
     noisier = spatial_median(magnitude(ratio) / (noise + 0.004)).clamp_(min=1)
     logits = shipped_segmenter(ratio.device)(describe(ratio, level, noise * noisier))
-    return logits.gt_(LEAST_LOGIT).contiguous()
+    masks, doubtful = (logits > SURE).float().contiguous(), logits > DOUBTFUL
+    for _ in range(4):
+        masks = dilate(masks).mul_(doubtful)
+    return masks

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from intrinsic_torch.scene.grids import box_mean, dilate, magnitude, sampled, smooth_knots, spread_knots
-from intrinsic_torch.scene.masks import foreground_masks, log_ratio
+from intrinsic_torch.scene.masks import foreground_masks, learn_noise, log_ratio
 from intrinsic_torch.scene.resampling import log_cells, to_cells
 from intrinsic_torch.scene.sampling import evenly
 from intrinsic_torch.scene.view import HIGHEST, LOWEST
@@ -29,15 +29,28 @@ def repainted_if_still(backgrounds: list[Tensor]) -> list[Tensor] | None:
     rows = max(1, _STRIP_VALUES // (len(backgrounds) * backgrounds[0][0].numel()))
     strips = zip(*(background.split(rows) for background in backgrounds), strict=True)
     responses = torch.cat([_robust_responses(torch.stack(strip).float().log_(), signals) for strip in strips])
-    trials = [
-        _repainted(backgrounds[index], responses @ signals[index])[1] for index in evenly(len(signals), 12)
-    ]
-    if statistics.median(trials) > UNEXPLAINED:
+
+    def compared(index: int) -> tuple[Tensor, Tensor]:
+        return _prediction(backgrounds[index], responses @ signals[index])
+
+    trials = evenly(len(backgrounds), 2 * FEWEST_BACKGROUNDS)
+    noise = learn_noise(torch.cat([magnitude(compared(index)[1]) for index in trials]))
+    unexplained = []
+    for prediction, ratio in map(compared, trials[::2]):
+        wrong = magnitude(box_mean(ratio)) > 0.08
+        unexplained.append(float((wrong * (1 - _objects(ratio, prediction, noise))).mean()))
+    if statistics.median(unexplained) > UNEXPLAINED:
         return None
-    return [
-        _repainted(background, responses @ each)[0]
-        for background, each in zip(backgrounds, signals, strict=True)
-    ]
+    cleaned = []
+    for index, background in enumerate(backgrounds):
+        prediction, ratio = compared(index)
+        share = box_mean(_objects(ratio, prediction, noise)).permute(0, 2, 3, 1)
+        cleaned.append(background[None].float().lerp_(prediction, share)[0].half())
+    return cleaned
+
+
+def _objects(ratio: Tensor, prediction: Tensor, noise: Tensor) -> Tensor:
+    return dilate(foreground_masks(ratio, prediction, noise), 2)
 
 
 def _light_signals(backgrounds: list[Tensor]) -> Tensor:
@@ -67,14 +80,9 @@ def _robust_responses(logs: Tensor, signals: Tensor) -> Tensor:
     return responses.mT.reshape(*logs.shape[1:], count)
 
 
-def _repainted(background: Tensor, log_prediction: Tensor) -> tuple[Tensor, float]:
-    """The background without its objects, and the share of the rest that the prediction gets wrong."""
-    picture, prediction = background[None].float(), log_prediction[None].exp_()
+def _prediction(background: Tensor, regressed: Tensor) -> tuple[Tensor, Tensor]:
+    """The regression's picture with the background's own soft light, and the background's log ratio to it."""
+    picture, prediction = background[None].float(), regressed[None].exp_()
     soft = smooth_knots(to_cells(picture).div_(to_cells(prediction)).log_(), 0.12)
-    prediction.mul_(spread_knots(soft.exp_(), background.shape[:2]).permute(0, 2, 3, 1)).clamp_(
-        LOWEST, HIGHEST
-    )
-    ratio = log_ratio(picture, prediction)
-    found = dilate(foreground_masks(ratio, prediction, torch.full_like(ratio[0, 0], 0.015)), 2)
-    unexplained = float(((magnitude(box_mean(ratio)) > 0.08) * (1 - found)).mean())
-    return picture.lerp_(prediction, box_mean(found).permute(0, 2, 3, 1))[0].half(), unexplained
+    prediction.mul_(spread_knots(soft.exp_(), background.shape[:2]).permute(0, 2, 3, 1))
+    return prediction.clamp_(LOWEST, HIGHEST), log_ratio(picture, prediction)
