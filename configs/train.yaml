@@ -3,6 +3,7 @@ defaults:
   - _self_
   - data: null
   - experiment: null
+  - optional tuning: ${experiment}_${data}  # what an experiment changes for one data set
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

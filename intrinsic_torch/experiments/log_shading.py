@@ -48,6 +48,20 @@ def log_crops(
     return lambda count, generator: crops.sample(count, size, generator)
 
 
+def with_random_contrast(
+    crops: Callable[[int, torch.Generator], Batch], jitter: float
+) -> Callable[[int, torch.Generator], Batch]:
+    """Scale each crop's log shading and log albedo by two log-normal factors, of spread `jitter`."""
+
+    def sample(count: int, generator: torch.Generator) -> Batch:
+        batch = crops(count, generator)
+        draws = torch.randn(2, count, 1, 1, 1, generator=generator, device=batch.target.device)
+        shading, albedo = (jitter * draws).exp() * torch.stack([batch.target, batch.observed - batch.target])
+        return Batch(shading + albedo, shading, batch.mask)
+
+    return sample if jitter else crops
+
+
 def fitted_baselines(
     training: Sequence[Pair], device: torch.device, loss: str
 ) -> dict[str, ShadingEstimator]:

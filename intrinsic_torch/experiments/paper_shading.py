@@ -17,9 +17,10 @@ from intrinsic_torch.experiments.log_shading import (
     fitted_baselines,
     in_linear_light,
     log_crops,
+    with_random_contrast,
 )
 from intrinsic_torch.experiments.run import Metrics, Run
-from intrinsic_torch.experiments.schema import one_of, positive
+from intrinsic_torch.experiments.schema import bounded, one_of, positive
 from intrinsic_torch.experiments.scoring import ShadingEstimator, score_shading
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
@@ -40,6 +41,7 @@ class Config(boosted.BoostedConfig):
     loss: str | None = one_of(None, LOSSES)
     compare: list[str] = field(default_factory=list)  # further models to train and score, from _VARIANTS
     learned_steps: int = positive(3000)
+    contrast_jitter: float = bounded(0.0, 0, 2)  # see `with_random_contrast`
     both_folds: bool = False  # MIT: repeat with the folds swapped, and report the mean
 
     @property
@@ -83,7 +85,7 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
         Architecture("shading"),
         filters="derivatives",
         grey_level=GREY_LEVEL,
-        train=log_crops(training, config.crop_size, run.device),
+        train=with_random_contrast(log_crops(training, config.crop_size, run.device), config.contrast_jitter),
         validation=log_crops(validation, config.crop_size, run.device),
         loss=LOSSES[config.image_error],
     )
@@ -118,6 +120,8 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
         "weighted": decomposer(model),
         **variants,
     }
+    if config.data.all_lights:  # the training error is for the photos that have a measured shading
+        training = shading_pairs(replace(config.data, all_lights=False), "train")
     on_training, metrics = (
         score_shading(methods, training, run),
         score_shading(methods, scored, run, prefix + config.data.split),

@@ -32,6 +32,12 @@ def test_a_setting_that_no_yaml_file_gives_can_be_overridden(capsys):
     assert (found["data"]["name"], found["data"]["fold"], found["train"]["minutes"]) == ("mit", 2, 3.0)
 
 
+def test_an_experiments_settings_for_one_data_set_apply_to_it_alone_and_yield_to_the_user(capsys):
+    assert not resolved(capsys, "experiment=shading_paper")["boost"]["shared_prototypes"]
+    boost = resolved(capsys, "experiment=shading_paper", "data=mit", "boost.ridge=2")["boost"]
+    assert boost["shared_prototypes"] and boost["ridge"] == 2
+
+
 @settings(max_examples=8)
 @given(st.text("ab1é=,()[]{}$\\:' \"*", min_size=1, max_size=8))
 def test_a_path_is_taken_as_typed(capsys, name):
