@@ -30,6 +30,7 @@ from intrinsic_torch.shading.model import CONTEXT_PLANES, estimate_log_shading
 from intrinsic_torch.training import trainer
 
 _HELD_OUT_PICTURES, _HELD_OUT_SIDE = 16, 448
+_LEVEL_ALPHA, _DERIVATIVE_ALPHA = (0.08, 0.3), (0.6, 3.0)
 
 
 @dataclass
@@ -48,7 +49,18 @@ class Config(ExperimentConfig):
     train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
 
 
+@torch.no_grad()
+def _bound_weights(model: Pipeline) -> None:
+    """Left free, the weights spread until a few solver steps no longer converge, and the gradient is wrong."""
+    for stage in cast(list[Stage], model.stages):
+        for index, each in enumerate(stage.bank.filters):
+            stage.experts.alpha[:, index].clamp_(
+                *(_DERIVATIVE_ALPHA if each.ignores_constant else _LEVEL_ALPHA)
+            )
+
+
 def loss(model: Pipeline, batch: Batch) -> Tensor:
+    _bound_weights(model)
     estimates = estimate_log_shading(model, batch.observed, batch.mask)
     return shading_loss(estimates, batch.observed, batch.target, batch.mask, model.architecture.subject)
 

@@ -1,10 +1,8 @@
 """Split a picture into shading and albedo."""
 
-import math
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from intrinsic_torch.arrays import unpack, unpack_mask
@@ -16,17 +14,14 @@ from intrinsic_torch.models import ModelSource, device_for, model_for
 from intrinsic_torch.shading.exposure import exposed, quantile
 from intrinsic_torch.shading.model import (
     BLACK,
-    estimate_log_shading,
     fill_unknown,
     known_pixels,
     masked_mean,
     mean_brightness,
 )
-from intrinsic_torch.shading.upsampling import enlarge_shading, strips
+from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
+from intrinsic_torch.shading.views import VIEW_PIXELS, averaged_log_shading
 
-WORKING_PIXELS = {"scene": 512 * 512, "page": 512 * 512}
-"""A larger picture is shrunk to this area before the model sees it."""
-LONGEST_WORKING_SIDE = 4096
 HIGHLIGHT_RANGE = 30.0
 """Pixels are cut to this many times the brightness of the picture's light parts."""
 DIMMEST_LIGHT = 1e-30
@@ -88,39 +83,19 @@ def _decoded(encoded: Tensor) -> Tensor:
 def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     """The shading of one picture, `(1, C, H, W)`."""
     subject = model.architecture.subject
-    small, small_mask = _at_working_size(light, mask, WORKING_PIXELS[subject])
+    small, small_mask = shrink(light, mask, VIEW_PIXELS[subject][0])
     known = known_pixels((small - DIMMEST_LIGHT).clamp_min(0), small_mask)
     if not known.any():
         return torch.ones_like(light)
     # One hot pixel must not set the level against which all the others are judged.
     small = small.clamp_min(0).minimum(HIGHLIGHT_RANGE * quantile(small.amax(1, keepdim=True), known, 0.98))
     floor = BLACK * mean_brightness(small, known)
-    log_shading = estimate_log_shading(model, small, known > 0)[-1]
+    log_shading = averaged_log_shading(model, small, known > 0, floor)
     log_shading = _within_evidence(fill_unknown(log_shading, known), (small + floor).log(), known)
     log_shading = exposed(log_shading, small, known, subject)
     if small.shape == light.shape:
         return log_shading.exp()
     return enlarge_shading(log_shading, small, light, mask, floor)
-
-
-def _at_working_size(light: Tensor, mask: Tensor | None, pixels: int) -> tuple[Tensor, Tensor | None]:
-    height, width = light.shape[2:]
-    scale = min(math.sqrt(pixels / (height * width)), LONGEST_WORKING_SIDE / max(height, width))
-    if scale >= 1:
-        return light, mask
-    size = [_convenient(length * scale) for length in (height, width)]
-    if mask is None:
-        return F.interpolate(light, size, mode="bilinear", antialias=True), None
-    # Averaging over the inside alone keeps the background out of the rim.
-    total, share = (
-        F.interpolate(each, size, mode="bilinear", antialias=True) for each in (light * mask, mask.float())
-    )
-    return total / share.clamp_min(1e-3), share > 1e-3
-
-
-def _convenient(length: float) -> int:
-    """Multiples of 32 need no padding in the network, and suit the solver's FFT."""
-    return 32 * round(length / 32) if length > 128 else math.ceil(length)
 
 
 def _within_evidence(log_shading: Tensor, log_image: Tensor, known: Tensor) -> Tensor:

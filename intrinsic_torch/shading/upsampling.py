@@ -1,4 +1,6 @@
-"""Carry shading from the working size back to the photo's own, along the photo's edges."""
+"""Shrink a photo, and carry its shading back to full size along the photo's edges."""
+
+import math
 
 import torch
 import torch.nn.functional as F
@@ -6,6 +8,7 @@ from torch import Tensor
 
 STRIP_PIXELS = 1 << 17
 """Full-size work goes in strips of this many pixels, which stay in the processor's cache."""
+LONGEST_WORKING_SIDE = 4096
 FLAT_VARIANCE = 1e-3
 """Log contrast well below the root of this is noise, and says nothing about who owns an edge."""
 
@@ -14,6 +17,27 @@ def strips(image: Tensor) -> list[slice]:
     height, width = image.shape[-2:]
     rows = max(STRIP_PIXELS // width, 1) if image.is_cpu and not image.requires_grad else height
     return [slice(top, top + rows) for top in range(0, height, rows)]
+
+
+def shrink(light: Tensor, mask: Tensor | None, pixels: int) -> tuple[Tensor, Tensor | None]:
+    """The picture and its mask at about this area, unless they are smaller already."""
+    height, width = light.shape[2:]
+    scale = min(math.sqrt(pixels / (height * width)), LONGEST_WORKING_SIDE / max(height, width))
+    if scale >= 1:
+        return light, mask
+    size = [_convenient(length * scale) for length in (height, width)]
+    if mask is None:
+        return F.interpolate(light, size, mode="bilinear", antialias=True), None
+    # Averaging over the inside alone keeps the background out of the rim.
+    total, share = (
+        F.interpolate(each, size, mode="bilinear", antialias=True) for each in (light * mask, mask.float())
+    )
+    return total / share.clamp_min(1e-3), share > 1e-3
+
+
+def _convenient(length: float) -> int:
+    """Multiples of 32 need no padding in the network, and suit the solver's FFT."""
+    return 32 * round(length / 32) if length > 128 else math.ceil(length)
 
 
 def local_mean(image: Tensor, radius: int) -> Tensor:

@@ -27,7 +27,7 @@ def untrained(subject):
 @pytest.fixture(params=["scene", "page"])
 def model(request, monkeypatch):
     """These properties hold for any weights. A tiny working size sends many images through upsampling."""
-    monkeypatch.setitem(api.WORKING_PIXELS, request.param, 400)
+    monkeypatch.setitem(api.VIEW_PIXELS, request.param, (400, 100))
     return untrained(request.param)
 
 
