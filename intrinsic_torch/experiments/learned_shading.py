@@ -51,7 +51,7 @@ class Config(ExperimentConfig):
 
 @torch.no_grad()
 def _bound_weights(model: Pipeline) -> None:
-    """Left free, the weights spread until a few solver steps no longer converge, and the gradient is wrong."""
+    """Left free, the weights spread until a few solver steps do not converge, and the gradient is wrong."""
     for stage in cast(list[Stage], model.stages):
         for index, each in enumerate(stage.bank.filters):
             stage.experts.alpha[:, index].clamp_(
