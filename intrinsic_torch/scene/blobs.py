@@ -13,7 +13,7 @@ RARITY = 2.5  # How many times the usual change at its place an object makes.
 class Blobs:
     """The regions of one (C, h, w) change. `core` marks their own cells; `labels` includes a rim."""
 
-    def __init__(self, change: Tensor, core: Tensor, labels: Tensor) -> None:
+    def __init__(self, change: Tensor, core: Tensor, labels: Tensor, usual: Tensor) -> None:
         self._shape, self._core = labels.shape, core
         self._places = labels.flatten().nonzero()[:, 0]
         names, self._members = labels.flatten()[self._places].unique(return_inverse=True)
@@ -29,6 +29,7 @@ class Blobs:
             self.mean(line.to(core).square()) - self.mean(line.to(core)).square() for line in (rows, columns)
         )
         self.compact = spread < 0.4 * self.size  # A square has 1/6, and a strip 4.5 times its width has 0.4.
+        self.startling = (self.contrast > 14 * self.mean(usual)) & (self.size >= 6)
         # Solid, and with nothing going on around it. A sweeping shadow leaves strips that fade out.
         self.clean_cut = (rim_contrast < 0.22 * self.contrast) & (self.size > 0.85 * rim) & (self.size >= 15)
 
@@ -68,7 +69,7 @@ def find_blobs(changes: Tensor) -> list[Blobs]:
     labels = inside * torch.arange(1, inside[0].numel() + 1, device=inside.device).view_as(inside[0])
     while not torch.equal(labels, spread := dilate(dilate(labels).mul_(inside)).mul_(inside)):
         labels = spread
-    return [Blobs(*each) for each in zip(changes, cores, labels, strict=True)]
+    return [Blobs(*each) for each in zip(changes, cores, labels, usual, strict=True)]
 
 
 def edges(cells: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ def contrast_kept(
         top, left = (random.integers(max(1, side - SQUARE + 1)) for side in (height, width))
         mask[top : top + SQUARE, left : left + SQUARE] = True
     tinted = frames.copy()
-    tinted[inside] = np.rint(frames[inside] * (np.array(tint) if frames.ndim == 4 else np.mean(tint)))
+    tinted[inside] = np.rint(frames[inside] * (np.array(tint) if frames.shape[3:] == (3,) else np.mean(tint)))
     change = _log(tinted[inside]) - _log(frames[inside])
     survives = _log(normalize(tinted)[inside]) - _log(normalize(frames)[inside])
     return float((survives * change).sum() / np.square(change).sum())

@@ -75,7 +75,7 @@ class Evidence:
         return found
 
     def _believed(self, blobs: Blobs, added: Tensor, index: int, otherwise: Tensor) -> Tensor:
-        """Restless light makes blobs too, so then a blob must also be clean-cut or hide the texture."""
+        """Restless light makes blobs too, so then a blob must also be clean-cut, startling or opaque."""
         if self._calm[index]:
             return added
         hidden = blobs.mean(otherwise - self._agreement[index])
@@ -85,7 +85,7 @@ class Evidence:
             & (blobs.contrast > 0.2)
             & (blobs.size >= 6)
         )
-        return added & blobs.compact & (blobs.clean_cut | hides)
+        return added & blobs.compact & (blobs.clean_cut | blobs.startling | hides)
 
     def _discoloured(self) -> Tensor:
         """Solid patches off the line of colours that runs from each background's shade to its sunlight."""

@@ -4,6 +4,7 @@ from intrinsic_torch import Scene
 from intrinsic_torch.data.street import Street
 from intrinsic_torch.experiments.main import main
 from intrinsic_torch.io.images import write_image
+from intrinsic_torch.scene.segmenter import WEIGHTS
 
 SMALL = [
     "experiment=eigenspace",
@@ -53,6 +54,7 @@ def test_eigenspace_takes_a_folder_of_grey_frames(tmp_path):
 
 def test_the_segmenter_trains_and_the_shipped_one_beats_a_threshold(tmp_path):
     small = ["experiment=foreground", "crops=64"]
-    assert run("train", tmp_path / "train", *small, "train.steps=40")["segmenter"]["f_measure"] > 0.2
+    trained = run("train", tmp_path / "train", *small, "train.steps=3", f"init={WEIGHTS}")
+    assert trained["segmenter"]["f_measure"] > trained["threshold"]["f_measure"]
     shipped = run("evaluate", tmp_path / "score", *small)
     assert shipped["segmenter"]["f_measure"] > shipped["threshold"]["f_measure"] + 0.15

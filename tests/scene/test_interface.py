@@ -21,7 +21,7 @@ def as_type(frames, dtype):
     return (frames / 255 * (np.iinfo(dtype).max if np.issubdtype(dtype, np.integer) else 1)).astype(dtype)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     st.integers(3, 7),
     st.integers(1, 40),

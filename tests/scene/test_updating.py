@@ -35,8 +35,8 @@ def test_a_parked_car_stays_in_view_then_joins_the_scene_then_leaves_it(street, 
     assert state(parked[:16]) == (True, 1)
     scene.update(as_tensor(parked[16:]), patience=24)
     assert state(parked) == (True, 0)
-    scene.update(as_tensor(empty[::-1].copy()), patience=24)
-    assert state(empty[:1]) == (False, 0)
+    scene.update(as_tensor(empty[-1:].repeat(32, 0)), patience=24)
+    assert state(empty) == (False, 0)
 
 
 def test_a_new_season_enters_the_reflectance():
