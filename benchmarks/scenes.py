@@ -111,7 +111,7 @@ def _write(path: Path, frames: list[np.ndarray]) -> None:
 
 def _mask_quality(truth: np.ndarray) -> Callable[[np.ndarray], str]:
     """The truth covers the last frames."""
-    return lambda masks: "F {f_measure:.2f}, IoU {iou:.2f}".format(
+    return lambda masks: "F {f_measure:.3f}, IoU {iou:.2f}".format(
         **mask_scores(np.asarray(masks[-len(truth) :]) != 0, truth)
     )
 

@@ -168,4 +168,4 @@ def test_campus_masks_get_no_worse(shared_data):
     )
     assert (
         mask_scores(Scene.fit(frames).foreground(frames[56:]), truth > 0)["f_measure"] > 0.72
-    )  # Measured: 0.74.
+    )  # Measured: 0.746.
