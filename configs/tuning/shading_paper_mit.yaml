@@ -3,7 +3,6 @@
 data:
   all_lights: true
 contrast_jitter: 0.3
-compare: [basic, lorentzian, classification]
 boost:
   n_experts: 300
   shared_prototypes: true

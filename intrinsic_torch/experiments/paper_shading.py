@@ -146,7 +146,7 @@ def _learn_descriptor(training: Sequence[Pair], config: Config, run: Run, label:
     torch.manual_seed(config.seed)
     model = channels_last(Pipeline(Architecture("shading", stages=[layout])).to(run.device))
     settings = trainer.TrainSettings(steps=config.learned_steps, learning_rate=4e-3, weight_decay=0.1)
-    crops = log_crops(training, _LEARNED_CROP, run.device)
+    crops = with_random_contrast(log_crops(training, _LEARNED_CROP, run.device), config.contrast_jitter)
     trainer.train(
         model,
         seeded_batches(crops, settings.batch_size, config.seed, run.device),
