@@ -3,5 +3,6 @@
 defaults:
   - grey
 noise: {white: 1, camera: 0, real: 0, lowest_sigma: 25, highest_sigma: 25}
+stage: {solver_steps: 5, refined_regressors: true}
 sigmas: [25]
-train: {steps: 1000000, minutes: 1.5, batch_size: 24, learning_rate: 0.004, warmup_steps: 30}
+train: {steps: 1000000, minutes: 1.2, batch_size: 48, learning_rate: 0.004, warmup_steps: 30}

@@ -16,6 +16,8 @@ from intrinsic_torch.solver.strategies import FixedSteps, ToTolerance
 _LEAST_WEIGHT = 1e-4
 # A fixed-step solve needs positive weights, so constraints outside a mask keep this one.
 _WEIGHT_OUTSIDE_MASK = 1e-3
+# Jacobi needs each pixel's own constraint to lead; the spectral solve needs weights of low contrast.
+_ALPHA_RANGES = {"jacobi": ((1.0, 3.0), (0.05, 1.0)), "spectral": ((0.08, 0.3), (0.6, 3.0))}
 
 
 def pad_to_multiple(planes: Tensor, multiple: int) -> Tensor:
@@ -58,6 +60,17 @@ class Stage(nn.Module):
         # Equal norms, so that no expert starts out of reach.
         prototypes.copy_(F.normalize(prototypes, dim=2) * self.layout.bandwidth**0.5)
         self.experts.coefficients.normal_(std=0.2)[..., -1] = 0
+
+    @torch.no_grad()
+    def bound_weights(self) -> None:
+        """Keep α where the fixed steps converge. Call this before each training step.
+
+        The backward pass assumes a converged solve. Left free, α drifts until that is far from true,
+        and training stalls or diverges.
+        """
+        for_level, for_derivative = _ALPHA_RANGES[self.layout.preconditioner]
+        for alpha, each in zip(self.experts.alpha.unbind(1), self.bank.filters, strict=True):
+            alpha.clamp_(*(for_derivative if each.ignores_constant else for_level))
 
     def constraints(
         self, pictures: Tensor, context: Tensor | None = None

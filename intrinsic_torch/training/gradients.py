@@ -24,14 +24,10 @@ class _Objective(nn.Module):
         return self.loss(self.model, batch)
 
 
-def gradient_pass(
-    model: nn.Module, loss: Loss, accelerate: bool, compiled: bool = False
-) -> Callable[[Batch], Tensor]:
+def gradient_pass(model: nn.Module, loss: Loss, accelerate: bool) -> Callable[[Batch], Tensor]:
     """A function that sets the gradient of each trainable parameter for a batch, and returns the loss."""
     on_cuda = accelerate and next(model.parameters()).is_cuda
-    objective: nn.Module = _Objective(
-        model, torch.compile(loss, dynamic=False) if on_cuda and compiled else loss
-    )
+    objective: nn.Module = _Objective(model, loss)
     if worker_count() > 1:
         objective = DistributedDataParallel(objective, find_unused_parameters=True)
 

@@ -38,8 +38,6 @@ class TrainSettings:
     checkpoint_seconds: float = 10.0
     # On CUDA, compute in bfloat16 and replay a recorded step. Needs fixed solver steps and batch shapes.
     accelerate: bool = False
-    # With `accelerate`, also fuse the step's kernels, which takes a minute or two at the start.
-    compile: bool = False
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "learning_rate", "max_gradient_norm", "log_every", "validate_every"):
@@ -122,7 +120,7 @@ def train(
 
     bar = tqdm(total=settings.steps, initial=state.step, desc="training", mininterval=1, disable=not leads)
     with process_group(device), bar:
-        compute_gradients = gradient_pass(model, loss, settings.accelerate, settings.compile)
+        compute_gradients = gradient_pass(model, loss, settings.accelerate)
         done = progress()
         while done < 1:
             losses.append(compute_gradients(batches(state.step)[worker_rank() :: worker_count()]).clone())

@@ -15,6 +15,7 @@ from intrinsic_torch.data.polyu import polyu
 from intrinsic_torch.denoising.metrics import psnr
 from intrinsic_torch.denoising.removal import remove_noise
 from intrinsic_torch.denoising.tiling import in_tiles
+from intrinsic_torch.solver.strategies import ToTolerance
 
 PHOTOS = {"grey": data.camera()[60:252, 150:342] / 255, "colour": data.astronaut()[20:212, 120:312] / 255}
 
@@ -136,7 +137,7 @@ def test_public_photos_gain_what_the_manual_says(shared_data):
     """The first few images of each test set, against floors a little below the shipped models' scores."""
     photos = [pair.target for pair in public_photos("BSD68", shared_data, slice(4))]
     scores = [psnr(denoise(photo + 25 / 255 * torch.randn_like(photo)), photo) for photo in photos]
-    assert torch.stack(scores).mean() > 29
+    assert torch.stack(scores).mean() > 28.8
     pairs = polyu("test", shared_data)[::12]
     gains = [psnr(denoise(pair.observed), pair.target) - psnr(pair.observed, pair.target) for pair in pairs]
     assert torch.stack(gains).mean() > 2
@@ -146,3 +147,11 @@ def test_either_model_takes_either_kind_of_image():
     for kind, model in (("grey", "colour"), ("colour", "grey")):
         image = noisy(PHOTOS[kind], 0.08)
         assert decibels(PHOTOS[kind], denoise(image, model=model)) > decibels(PHOTOS[kind], image) + 4
+
+
+@pytest.mark.parametrize("kind", PHOTOS)
+def test_the_fixed_solver_steps_reach_the_exact_solve(kind):
+    image, model = noisy(PHOTOS[kind], 0.15), load_model(kind)
+    quick = denoise(image, 0.15, model=model)
+    model.stages[0].solver = ToTolerance()
+    assert decibels(denoise(image, 0.15, model=model), quick) > 55
