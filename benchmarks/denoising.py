@@ -40,7 +40,7 @@ def comparisons(settings: Settings) -> Iterator[Comparison]:
 
 
 def _picture(height: int, width: int, channels: int) -> Tensor:
-    """An embedded photo that no model trained on, repeated to fill the size; or patches without scikit-image."""
+    """An embedded photo that no denoiser trained on, repeated to fill the size; or else flat patches."""
     if find_spec("skimage"):
         from skimage import data
 

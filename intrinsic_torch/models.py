@@ -33,7 +33,7 @@ def save_model(model: Pipeline, path: str | Path, half: bool = False) -> None:
 def load_model(
     source: str | Path, task: str | None = None, device: str | torch.device | None = None
 ) -> Pipeline:
-    """A frozen copy of a shipped model, by name, or of a model file. `requires_grad_()` makes it trainable."""
+    """A shipped model, by name, or a model file. It is frozen until you call `requires_grad_()`."""
     is_shipped = isinstance(source, str) and source in shipped_models()
     path = _SHIPPED / f"{source}.safetensors" if is_shipped else Path(source)
     if not path.exists():
@@ -62,11 +62,11 @@ def load_model(
 
 def channels_last(model: Pipeline) -> Pipeline:
     """Lay kernels out as the descriptor's features are, which spares a copy in each convolution."""
-    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.to(memory_format=torch.channels_last)
 
 
 def device_for(image: object, model: ModelSource | None, device: str | torch.device | None) -> torch.device:
-    """Where a public call works: as asked, or else where its tensor or loaded model is, or else the best place."""
+    """Where a public call works: as asked, or where its tensor or loaded model is, or the best place."""
     if device is None and isinstance(image, torch.Tensor):
         return image.device
     if device is None and isinstance(model, Pipeline):
@@ -75,7 +75,7 @@ def device_for(image: object, model: ModelSource | None, device: str | torch.dev
 
 
 def model_for(source: ModelSource, task: str, device: torch.device) -> Pipeline:
-    """The model that a public call should run. Files are read once and shared, so do not change the result."""
+    """The model that a public call should run. Files are read once and shared: do not change it."""
     if isinstance(source, Pipeline):
         _check_task(source.architecture, task, "the model")
         if (found := next(source.parameters()).device) != torch.empty(0, device=device).device:

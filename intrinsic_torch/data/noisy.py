@@ -112,7 +112,7 @@ class NoisyCrops:
 
 
 def _batch(noisy: Tensor, clean: Tensor, profile: Tensor, draws: Draws, gauged: float, doubt: float) -> Batch:
-    """Blank out part of a few pictures, as borders and blown highlights do, so the gauge learns to skip them."""
+    """Blank out part of a few pictures, as borders and highlights do, so the gauge learns to skip them."""
     columns = torch.linspace(0, 1, noisy.shape[3], device=noisy.device)
     blank = (columns < draws.uniform(0, 0.85)) ^ draws.chance(0.5)
     blank = (

@@ -11,7 +11,8 @@ from intrinsic_torch.experts.pipeline import Pipeline, pad_to_multiple
 from intrinsic_torch.models import model_for
 
 TILE = 768
-_HALO = 32
+# The stronger the noise, the further the network looks. These keep tiles within a grey level of the whole.
+_HALO, _WIDE_HALO, _WIDE_HALO_ABOVE = 32, 64, 16 / 255
 _GAUGE_WINDOW = 96
 _GAUGE_WINDOWS_ACROSS = 8
 _STRONGEST_TRAINED_NOISE = 75 / 255
@@ -66,4 +67,5 @@ def remove_noise(
         return piece - (noise / rescale[items]).clamp(-limit[items], limit[items]) * share[items]
 
     multiple = max(stage.size_multiple for stage in model.stages)
-    return in_tiles(clean, images, tile, _HALO, multiple)
+    halo = _WIDE_HALO if profile[:, :-1].max() > _WIDE_HALO_ABOVE else _HALO
+    return in_tiles(clean, images, tile, halo, multiple)

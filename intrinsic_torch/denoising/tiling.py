@@ -19,7 +19,7 @@ def _spans(length: int, tile: int, halo: int, multiple: int) -> Iterator[tuple[s
 def in_tiles(
     compute: Callable[[Tensor, slice], Tensor], images: Tensor, tile: int, halo: int, multiple: int
 ) -> Tensor:
-    """Assemble `compute(piece, items)` over `(B, C, H, W)` images, where `items` says which images it is given.
+    """Assemble `compute(piece, items)` over `(B, C, H, W)` images; `items` says which it is given.
 
     Pieces overlap by `halo` and start at multiples of `multiple`, so that a strided network sees the
     same grid in each. Small images go through several at a time.

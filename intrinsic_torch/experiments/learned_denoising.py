@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -26,7 +25,7 @@ from intrinsic_torch.experts.noise_gauge import (
     profile_size,
     scaled_profile,
 )
-from intrinsic_torch.experts.pipeline import Pipeline, Stage
+from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model, save_model
 from intrinsic_torch.training import trainer
 
@@ -55,7 +54,7 @@ class Config(ExperimentConfig):
 def denoising_loss(model: Pipeline, batch: Batch) -> Tensor:
     """The root mean squared error, evened out over noise levels, plus the gauge's own error."""
     assert batch.context is not None and model.gauge is not None
-    for stage in cast(list[Stage], model.stages):
+    for stage in model.stages:
         stage.bound_weights()
     truth, use_gauge, factor = batch.context.split([model.architecture.context, 1, 1], 1)
     estimate = model.gauge(batch.observed[:, None])

@@ -70,9 +70,13 @@ class LearnedDescriptor(nn.Module):
         self.descent = nn.ModuleList(map(_blocks, widths, [count // 2 for count in blocks]))
         self.ascent = nn.ModuleList(map(_blocks, widths, [count - count // 2 for count in blocks]))
         self.shrink = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
-        self.grow = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1, bias=False) for fine, coarse in pairwise(widths))
+        self.grow = nn.ModuleList(
+            nn.Conv2d(coarse, 4 * fine, 1, bias=False) for fine, coarse in pairwise(widths)
+        )
         self.to_descriptors = nn.Conv2d(widths[0], 4 * layout.features, 1)
-        self.to_regressors = nn.Conv2d(widths[0], regressors, 1, bias=False) if layout.refined_regressors else None
+        self.to_regressors = (
+            nn.Conv2d(widths[0], regressors, 1, bias=False) if layout.refined_regressors else None
+        )
 
     def forward(self, pictures: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
         planes = F.pixel_unshuffle(pictures, 2)

@@ -51,7 +51,9 @@ class ExpertBoost(nn.Module):
         """Estimates and their weights, `(M, K)` each, for `(M, d)` patches."""
         patches = torch.as_tensor(patches)
         if patches.ndim != 2 or patches.shape[1] != self.prototypes.shape[2]:
-            raise InputError(f"expected patches of shape (M, {self.prototypes.shape[2]}); got {tuple(patches.shape)}")
+            raise InputError(
+                f"expected patches of shape (M, {self.prototypes.shape[2]}); got {tuple(patches.shape)}"
+            )
         patches = patches.to(self.prototypes.dtype)
         with full_precision(patches.device):
             values, weights = self.regress(patches, patches[:, None])
@@ -73,7 +75,10 @@ class ExpertBoost(nn.Module):
 
     def _keys_and_values(self) -> tuple[Tensor, Tensor]:
         """`|o|²` cancels in the softmax, which leaves the product of `[o, 1]` and `[2p, -|p|²] / h`."""
-        keys = torch.cat([2 * self.prototypes, -self.prototypes.square().sum(2, keepdim=True)], 2) / self.bandwidth
+        keys = (
+            torch.cat([2 * self.prototypes, -self.prototypes.square().sum(2, keepdim=True)], 2)
+            / self.bandwidth
+        )
         table = torch.cat([self.coefficients, self.alpha.square()[..., None]], 2)
         values = table.view(len(table), len(keys), -1).transpose(0, 1)
         # Fused kernels want one head size for queries, keys and values, and a multiple of 8.
@@ -93,7 +98,9 @@ class ExpertBoost(nn.Module):
         blended = F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
 
         # Samples go last, so that the products below run along contiguous memory.
-        blended = blended.transpose(1, 2).reshape(-1, groups * head).T.contiguous().unflatten(0, (groups, head))
+        blended = (
+            blended.transpose(1, 2).reshape(-1, groups * head).T.contiguous().unflatten(0, (groups, head))
+        )
         blended = blended[:, : outputs // groups * (terms + 1)].reshape(outputs, terms + 1, blended.shape[2])
         slopes, constants, weights = blended[..., :count].split([terms - 1, 1, 1], 1)
         regressors = regressors.flatten(1).T.contiguous().unflatten(0, (-1, 1, terms - 1))

@@ -1,5 +1,8 @@
 """Image -> descriptor -> experts -> filter responses and weights -> least squares -> component."""
 
+from collections.abc import Sequence
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -125,10 +128,11 @@ class Pipeline(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
-        self.stages = nn.ModuleList(
+        stages = [
             Stage(layout, architecture.channels, 2 if index else 1, architecture.context)
             for index, layout in enumerate(architecture.stages)
-        )
+        ]
+        self.stages = cast(Sequence[Stage], nn.ModuleList(stages))
         self.gauge = (
             NoiseGauge(architecture.channels, architecture.gauge_width) if architecture.gauge_width else None
         )
@@ -143,5 +147,5 @@ class Pipeline(nn.Module):
         return estimates
 
     def forward(self, image: Tensor, context: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
-        """The component of a `(B, C, H, W)` image, given `(B, context, H, W)` planes and a `(B, 1, H, W)` mask."""
+        """The component of a `(B, C, H, W)` image. The context and the mask are planes of its size."""
         return self.estimates(image, context, mask)[-1]

@@ -34,7 +34,9 @@ class _Network:
         return len(self.anchoring)
 
     def diagonal(self) -> Tensor:
-        return self.anchoring.index_add(0, self.starts, self.strengths).index_add_(0, self.ends, self.strengths)
+        return self.anchoring.index_add(0, self.starts, self.strengths).index_add_(
+            0, self.ends, self.strengths
+        )
 
     def aggregates(self) -> tuple[Tensor, int]:
         """Each node's aggregate and their count. Nodes without links share one more, which stays inert."""

@@ -46,7 +46,9 @@ class _LeastSquares(torch.autograd.Function):
         to_responses = [weight * adjoint for weight, adjoint in zip(weights, adjoints, strict=True)]
         to_weights = [
             (adjoint * (want - got)).sum_to_size(weight.shape)
-            for adjoint, want, got, weight in zip(adjoints, responses, ctx.bank.apply(image), weights, strict=True)
+            for adjoint, want, got, weight in zip(
+                adjoints, responses, ctx.bank.apply(image), weights, strict=True
+            )
         ]
         return None, None, *to_responses, *to_weights
 
@@ -60,7 +62,10 @@ def _image_shape(bank: FilterBank, responses: Sequence[Tensor]) -> tuple[int, ..
 
 
 def least_squares(
-    bank: FilterBank, responses: Sequence[Tensor], weights: Sequence[Tensor], strategy: FixedSteps | ToTolerance
+    bank: FilterBank,
+    responses: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    strategy: FixedSteps | ToTolerance,
 ) -> Tensor:
     """`reconstruct` for inputs that are known to be sound, without the checks that wait on the device."""
     with full_precision(responses[0].device):
@@ -151,4 +156,6 @@ def _broadcast(name: str, values: Tensor, shape: Sequence[int]) -> Tensor:
     try:
         return values.expand(*shape)
     except RuntimeError:
-        raise InputError(f"{name} has shape {tuple(values.shape)}, which does not fit {tuple(shape)}") from None
+        raise InputError(
+            f"{name} has shape {tuple(values.shape)}, which does not fit {tuple(shape)}"
+        ) from None
