@@ -15,7 +15,7 @@ fine:
 crop: 320
 bulk: 32
 train:
-  steps: 10000
+  steps: 4434
   batch_size: 8
   learning_rate: 2e-3
   weight_decay: 0.05

@@ -15,9 +15,9 @@ fine:
 crop: 256
 bulk: 32
 train:
-  steps: 10000
+  steps: 7054
   batch_size: 12
-  learning_rate: 2e-3
+  learning_rate: 1.2e-3
   weight_decay: 0.05
   warmup_steps: 50
   log_every: 100

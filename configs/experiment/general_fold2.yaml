@@ -5,3 +5,4 @@ defaults:
 
 shipped: null
 data: {fold: 2}
+train: {steps: 7233, learning_rate: 2e-3}

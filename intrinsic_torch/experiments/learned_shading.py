@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import cast
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -23,14 +23,13 @@ from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
 from intrinsic_torch.experiments.scoring import score_shading
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
-from intrinsic_torch.experts.pipeline import Pipeline, Stage
+from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model, save_model
 from intrinsic_torch.shading.losses import shading_loss
 from intrinsic_torch.shading.model import CONTEXT_PLANES, estimate_log_shading
 from intrinsic_torch.training import trainer
 
 _HELD_OUT_PICTURES, _HELD_OUT_SIDE = 16, 448
-_LEVEL_ALPHA, _DERIVATIVE_ALPHA = (0.08, 0.3), (0.6, 3.0)
 
 
 @dataclass
@@ -42,6 +41,8 @@ class Config(ExperimentConfig):
     from_shipped: bool = False
     coarse: StageLayout | None = None
     fine: StageLayout = field(default_factory=StageLayout)
+    # Steadies training from scratch. The shipped models were trained without it, and it would alter them.
+    bound_weights: bool = False
     mix: Mix = field(default_factory=lambda: Mix(measured=1))
     crop: int = bounded(256, 32, 1024)
     # How many steps' batches are made at once. A GPU wants many.
@@ -49,18 +50,10 @@ class Config(ExperimentConfig):
     train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
 
 
-@torch.no_grad()
-def _bound_weights(model: Pipeline) -> None:
-    """Left free, the weights spread until a few solver steps do not converge, and the gradient is wrong."""
-    for stage in cast(list[Stage], model.stages):
-        for index, each in enumerate(stage.bank.filters):
-            stage.experts.alpha[:, index].clamp_(
-                *(_DERIVATIVE_ALPHA if each.ignores_constant else _LEVEL_ALPHA)
-            )
-
-
-def loss(model: Pipeline, batch: Batch) -> Tensor:
-    _bound_weights(model)
+def loss(model: Pipeline, batch: Batch, bound_weights: bool = False) -> Tensor:
+    if bound_weights:
+        for stage in model.stages:
+            stage.bound_weights()
     estimates = estimate_log_shading(model, batch.observed, batch.mask)
     return shading_loss(estimates, batch.observed, batch.target, batch.mask, model.architecture.subject)
 
@@ -82,12 +75,12 @@ def train(config: Config, run: Run) -> Metrics:
     def validate(step: int) -> None:
         scores = score({"model": decomposer(model)}, validation, run, "validation", step)["model"]
         run.dashboard.scalars({f"validation/{name}": value for name, value in scores.items()}, step)
-        run.dashboard.histogram("alpha", cast(Stage, model.stages[-1]).experts.alpha.abs(), step)
+        run.dashboard.histogram("alpha", model.stages[-1].experts.alpha.abs(), step)
 
     steps = trainer.train(
         model,
         seeded_batches(pictures, config.train.batch_size, config.seed, run.device, config.bulk),
-        loss,
+        partial(loss, bound_weights=config.bound_weights),
         config.train,
         run.state_folder / "training.pt",
         lambda name, value, step: run.dashboard.scalars({name: value}, step),
@@ -116,7 +109,7 @@ def evaluate(config: Config, run: Run) -> Metrics:
 def _new_model(config: Config) -> Pipeline:
     stages = [config.fine] if config.coarse is None else [config.coarse, config.fine]
     model = Pipeline(Architecture("shading", 3, CONTEXT_PLANES, stages, subject=config.subject))
-    for stage in cast(list[Stage], model.stages):
+    for stage in model.stages:
         # Weights move slowly, so start them spread out, and trusting derivatives more than levels.
         alpha = stage.experts.alpha.normal_(std=0.4).exp_()
         for index, each in enumerate(stage.bank.filters):

@@ -14,14 +14,16 @@ from intrinsic_torch.models import ModelSource, device_for, model_for
 from intrinsic_torch.shading.exposure import exposed, quantile
 from intrinsic_torch.shading.model import (
     BLACK,
+    estimate_log_shading,
     fill_unknown,
     known_pixels,
     masked_mean,
     mean_brightness,
 )
 from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
-from intrinsic_torch.shading.views import VIEW_PIXELS, averaged_log_shading
 
+WORKING_PIXELS = {"learned": 384 * 384, "basic": 512 * 512, "multiscale": 512 * 512}
+"""By the model's descriptor: a larger picture is shrunk to this area before the model sees it."""
 HIGHLIGHT_RANGE = 30.0
 """Pixels are cut to this many times the brightness of the picture's light parts."""
 DIMMEST_LIGHT = 1e-30
@@ -82,17 +84,20 @@ def _decoded(encoded: Tensor) -> Tensor:
 
 def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     """The shading of one picture, `(1, C, H, W)`."""
-    subject = model.architecture.subject
-    small, small_mask = shrink(light, mask, VIEW_PIXELS[subject][0])
+    descriptor = model.architecture.stages[-1].descriptor
+    small, small_mask = shrink(light, mask, WORKING_PIXELS[descriptor])
     known = known_pixels((small - DIMMEST_LIGHT).clamp_min(0), small_mask)
     if not known.any():
         return torch.ones_like(light)
     # One hot pixel must not set the level against which all the others are judged.
     small = small.clamp_min(0).minimum(HIGHLIGHT_RANGE * quantile(small.amax(1, keepdim=True), known, 0.98))
     floor = BLACK * mean_brightness(small, known)
-    log_shading = averaged_log_shading(model, small, known > 0, floor)
+    log_shading = estimate_log_shading(model, small, known > 0)[-1]
+    if descriptor == "learned":  # A second look, upside down, cancels part of a network's error.
+        turned = estimate_log_shading(model, small.flip(2, 3), known.flip(2, 3) > 0)[-1]
+        log_shading = (log_shading + turned.flip(2, 3)) / 2
     log_shading = _within_evidence(fill_unknown(log_shading, known), (small + floor).log(), known)
-    log_shading = exposed(log_shading, small, known, subject)
+    log_shading = exposed(log_shading, small, known, model.architecture.subject)
     if small.shape == light.shape:
         return log_shading.exp()
     return enlarge_shading(log_shading, small, light, mask, floor)

@@ -27,8 +27,14 @@ def run(command, folder, *overrides):
 
 def test_training_on_generated_pages_lowers_the_error(tmp_path, monkeypatch):
     monkeypatch.setattr(learned_shading, "bsd", lambda split, _: learned_shading.embedded_photos(split))
-    monkeypatch.setattr(learned_shading, "_HELD_OUT_SIDE", 64)
-    settings = ["experiment=document", "data.limit=6", *TINY, "train.learning_rate=0.01"]
+    monkeypatch.setattr(learned_shading, "_HELD_OUT_SIDE", 128)
+    settings = [
+        "experiment=document",
+        "data.limit=6",
+        "bound_weights=true",
+        *TINY,
+        "train.learning_rate=0.01",
+    ]
     start, end = (run("train", tmp_path / str(steps), *settings, f"train.steps={steps}") for steps in (0, 60))
     assert end["model"]["psnr"] > start["model"]["psnr"] + 1
     assert load_model(tmp_path / "60/model.safetensors").architecture.subject == "page"

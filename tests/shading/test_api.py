@@ -27,7 +27,7 @@ def untrained(subject):
 @pytest.fixture(params=["scene", "page"])
 def model(request, monkeypatch):
     """These properties hold for any weights. A tiny working size sends many images through upsampling."""
-    monkeypatch.setitem(api.VIEW_PIXELS, request.param, (400, 100))
+    monkeypatch.setitem(api.WORKING_PIXELS, "learned", 400)
     return untrained(request.param)
 
 
@@ -96,17 +96,18 @@ def test_a_batch_equals_its_items_and_stays_on_its_device(model, device):
 def test_the_gradient_matches_a_finite_difference(model, side):
     image = torch.rand(3, side, side) * 0.5 + 0.25
     image[:, :2, :2] = 0
-    probe, direction = torch.randn_like(image), torch.randn_like(image) * (image > 0)
+    probe = torch.randn_like(image)
 
     def score(values):
         log_shading = decompose(values, model=model).shading.log()
         return ((log_shading - log_shading.mean((1, 2), keepdim=True)) * probe).sum()
 
     (gradient,) = torch.autograd.grad(score(image.requires_grad_()), image)
+    direction = gradient.sign() * (image > 0)
     with torch.no_grad():
         expected = (score(image + 1e-3 * direction) - score(image - 1e-3 * direction)) / 2e-3
     assert gradient.isfinite().all()
-    assert (gradient * direction).sum().item() == pytest.approx(expected.item(), rel=0.1, abs=0.05)
+    assert (gradient * direction).sum().item() == pytest.approx(expected.item(), rel=0.05)
 
 
 def test_autocast_and_inference_mode_change_nothing(model):

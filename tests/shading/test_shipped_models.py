@@ -1,0 +1,102 @@
+"""What the shipped weights must do, on pictures that the generator did not make."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from skimage import data
+
+from intrinsic_torch.colour import srgb_to_linear
+from intrinsic_torch.data.documents import documents
+from intrinsic_torch.data.mit import mit
+from intrinsic_torch.shading.api import decompose
+from intrinsic_torch.shading.metrics import lmse
+from intrinsic_torch.shading.page_scores import page_psnr
+
+
+def linear(photo):
+    return srgb_to_linear(torch.from_numpy(np.atleast_3d(photo) / 255).float().movedim(-1, 0))
+
+
+def shadow(height, width, depth=0.35):
+    """A soft diagonal edge, with the lower right in shade."""
+    across = torch.arange(width) + 0.4 * torch.arange(height)[:, None] - 0.6 * width
+    return 1 - (1 - depth) * torch.sigmoid(across / 4)
+
+
+def test_a_real_page_comes_out_white_with_its_ink():
+    photo, page = linear(data.page())[0].numpy(), decompose(data.page(), model="document").albedo
+    dim, bright = np.s_[40:130, :60], np.s_[40:130, -60:]
+    assert np.quantile(photo[dim], 0.75) < 0.4 * np.quantile(photo[bright], 0.75)
+    for part in (dim, bright):
+        assert np.quantile(page[part], 0.75) == pytest.approx(1, abs=0.12)
+        assert np.quantile(page[part], 0.03) < 0.3
+
+
+def test_a_shadow_goes_and_highlighter_and_a_figure_stay(device):
+    clean = torch.ones(3, 384, 448)
+    for row in range(20, 360, 16):
+        clean[:, row : row + 7, 20:428] = torch.where(torch.rand(7, 408) < 0.4, 0.1, 1.0)
+    clean[2, 48:62, 60:400] *= 0.3
+    clean[:, 170:320, 130:356] = linear(data.chelsea())[:, ::2, ::2]
+    photo = (0.6 * clean * shadow(384, 448)).to(device)
+    page = decompose(photo, linear=True, model="document").albedo.cpu()
+    assert page_psnr(page[None], clean[None]) > 28
+    assert (page / clean)[:, 170:320, 130:356].nanmedian().item() == pytest.approx(1, abs=0.2)
+    assert (page / clean)[2, 48:62, 60:400].median().item() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("photo", [data.coffee, data.chelsea, data.brick])
+def test_a_shadow_laid_over_a_photo_ends_up_in_the_shading(photo):
+    image = linear(photo())[:, :300, :400]
+    cast = shadow(300, 400)
+    plain, shaded = (decompose(each, linear=True).shading.mean(0).log() for each in (image, image * cast))
+    assert (shaded - plain - cast.log()).std() < 0.5 * cast.log().std()
+
+
+def test_paint_stays_out_of_the_shading():
+    board = torch.from_numpy(np.indices((160, 160)) // 20).sum(0) % 2
+    paint = torch.where(
+        board == 1,
+        torch.tensor([0.7, 0.6, 0.5])[:, None, None],
+        torch.tensor([0.05, 0.1, 0.3])[:, None, None],
+    )
+    assert decompose(paint, linear=True).shading.log().std((1, 2)).max() < 0.1
+
+
+@pytest.mark.parametrize("model", ["general", "document"])
+def test_the_result_does_not_depend_on_resolution(model):
+    def resized(image, side):
+        return F.interpolate(image, side, mode="bilinear", antialias=True)
+
+    large = resized(linear(data.astronaut())[None], 1500)
+    first, second = (
+        resized(decompose(each, linear=True, model=model).shading, 256)
+        for each in (large, resized(large, 900))
+    )
+    assert (first / second).log().abs().mean() < 0.04
+
+
+@pytest.mark.parametrize("value", [0.0, 1.0])
+def test_a_black_or_blown_patch_leaves_at_most_a_faint_halo_on_a_wall(value):
+    wall = torch.tensor([0.4, 0.35, 0.25])[:, None, None] * torch.linspace(0.6, 1, 200).expand(200, -1)
+    wall[:, 80:120, 80:120] = value
+    albedo = decompose(wall, linear=True).albedo.mean(0)
+    beside, far = albedo[72:77, 80:120].mean(), albedo[10:30, 80:120].mean()
+    assert (beside / far).item() == pytest.approx(1, abs=0.08)
+
+
+def test_general_on_the_mit_objects_that_it_never_saw(shared_data):
+    scores = [
+        lmse(*decompose(pair.observed, pair.mask, linear=True), pair.target, pair.albedo, pair.mask)
+        for pair in mit("test", shared_data)
+    ]
+    assert torch.stack(scores).mean() < 0.019
+
+
+def test_document_on_photographed_pages(shared_data):
+    scores = [
+        page_psnr(decompose(pair.observed[None], linear=True, model="document").albedo, pair.albedo[None])
+        for pair in documents(shared_data)
+    ]
+    assert torch.cat(scores).mean() > 25.3
