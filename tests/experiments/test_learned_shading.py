@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from intrinsic_torch.data.batches import concatenate
 from intrinsic_torch.data.synthetic.paper import simple_shapes
 from intrinsic_torch.experiments import learned_shading
 from intrinsic_torch.experiments.main import main
+from intrinsic_torch.experiments.scoring import as_batch
 from intrinsic_torch.io.images import write_image
 from intrinsic_torch.models import load_model
 
@@ -25,19 +27,24 @@ def run(command, folder, *overrides):
     return json.loads((folder / "metrics.json").read_text())
 
 
-def test_training_on_generated_pages_lowers_the_error(tmp_path, monkeypatch):
+def test_training_on_generated_pages_lowers_the_loss_on_others(tmp_path, monkeypatch):
     monkeypatch.setattr(learned_shading, "bsd", lambda split, _: learned_shading.embedded_photos(split))
-    monkeypatch.setattr(learned_shading, "_HELD_OUT_SIDE", 128)
+    monkeypatch.setattr(learned_shading, "_HELD_OUT_SIDE", 48)
     settings = [
         "experiment=document",
-        "data.limit=6",
+        "data.limit=2",
         "bound_weights=true",
         *TINY,
         "train.learning_rate=0.01",
     ]
-    start, end = (run("train", tmp_path / str(steps), *settings, f"train.steps={steps}") for steps in (0, 60))
-    assert end["model"]["psnr"] > start["model"]["psnr"] + 1
-    assert load_model(tmp_path / "60/model.safetensors").architecture.subject == "page"
+    pages = concatenate([as_batch(pair) for pair in learned_shading.generated_pairs("page", "test", 12)])
+    losses = []
+    for steps in (0, 60):
+        run("train", tmp_path / str(steps), *settings, f"train.steps={steps}")
+        model = load_model(tmp_path / f"{steps}/model.safetensors")
+        losses.append(learned_shading.loss(model, pages).item())
+    assert model.architecture.subject == "page"
+    assert losses[1] < 0.8 * losses[0]
 
 
 def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(tmp_path):
