@@ -45,8 +45,9 @@ def plot(results: Results, path: Path) -> None:
 
     panels: dict[str, list[Measurement]] = {}
     for measurements in results:
-        scored = [each for each in measurements if _score(each)]
-        if any(each.peer for each in scored) and not scored[0].peer:
+        peers_measures = {_measure(each) for each in measurements if each.peer and _score(each)}
+        scored = [each for each in measurements if _measure(each) in peers_measures]
+        if scored and not scored[0].peer:
             panels.setdefault(scored[0].feature, scored)
     columns = 3
     rows = -(-len(panels) // columns)
@@ -59,11 +60,18 @@ def plot(results: Results, path: Path) -> None:
             assert match is not None
             colour = "0.45" if each.peer else "tab:blue"
             axes.scatter(each.seconds, float(match[2]), color=colour, marker=marker, label=each.name)
-            axes.set_ylabel(" ".join(f"{match[1]} {match[3]}".split()))
+            axes.set_ylabel(_measure(each) or "")
         axes.margins(0.25)
+        axes.tick_params("x", which="minor", labelsize=5, labelrotation=90)
         axes.legend(fontsize=7)
     path.parent.mkdir(exist_ok=True)
     figure.savefig(path, dpi=80)
+
+
+def _measure(measurement: Measurement) -> str | None:
+    """What the score is of, such as "dB"."""
+    match = _score(measurement)
+    return " ".join(f"{match[1]} {match[3]}".split()) if match else None
 
 
 def _score(measurement: Measurement) -> re.Match[str] | None:
