@@ -14,6 +14,7 @@ from intrinsic_torch.denoising.api import denoise
 from intrinsic_torch.denoising.exposure import to_working_range, working_range
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.datasets import denoising_pairs
+from intrinsic_torch.experiments.learned_training import train_and_save
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
 from intrinsic_torch.experiments.scoring import Denoiser, score_denoisers, with_noise
@@ -26,7 +27,7 @@ from intrinsic_torch.experts.noise_gauge import (
     scaled_profile,
 )
 from intrinsic_torch.experts.pipeline import Pipeline
-from intrinsic_torch.models import channels_last, load_model, save_model
+from intrinsic_torch.models import channels_last, load_model
 from intrinsic_torch.training import trainer
 
 
@@ -81,23 +82,14 @@ def train(config: Config, run: Run) -> Metrics:
     crops = NoisyCrops(_training_pairs(config, channels), config.noise, channels, config.crop, run.device)
     before = {} if start is None else _score(model, validation, config, run, "before")
 
-    def validate(step: int) -> None:
-        scores = _score(model, validation, config, run, "model", step)["model"]
-        run.dashboard.scalars({f"validation/{name}": value for name, value in scores.items()}, step)
-        run.dashboard.histogram("alpha", model.stages[-1].experts.alpha.abs(), step)
-
-    steps = trainer.train(
+    steps = train_and_save(
         model,
         seeded_batches(crops, config.train.batch_size, config.seed, run.device, config.bulk),
         denoising_loss,
         config.train,
-        run.state_folder / "training.pt",
-        lambda name, value, step: run.dashboard.scalars({name: value}, step),
-        validate,
+        run,
+        lambda step: _score(model, validation, config, run, "model", step)["model"],
     )
-    if run.is_main:
-        save_model(model, run.model_path, half=True)
-    run.say(f"Trained for {steps} steps. Scores on the validation split:")
     return before | _score(model, validation, config, run, "model", steps)
 
 

@@ -16,6 +16,7 @@ from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
 from intrinsic_torch.data.synthetic.stock import make_stock
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.datasets import shading_pairs
+from intrinsic_torch.experiments.learned_training import train_and_save
 from intrinsic_torch.experiments.log_shading import fitted_baselines
 from intrinsic_torch.experiments.page_scoring import PAGE_BASELINES, score_pages
 from intrinsic_torch.experiments.paper_shading import decomposer
@@ -24,7 +25,7 @@ from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of
 from intrinsic_torch.experiments.scoring import score_shading
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
-from intrinsic_torch.models import channels_last, load_model, save_model
+from intrinsic_torch.models import channels_last, load_model
 from intrinsic_torch.shading.losses import shading_loss
 from intrinsic_torch.shading.model import CONTEXT_PLANES, estimate_log_shading
 from intrinsic_torch.training import trainer
@@ -72,23 +73,14 @@ def train(config: Config, run: Run) -> Metrics:
     score = score_pages if model.architecture.subject == "page" else score_shading
     before = {} if start is None else score({"before": decomposer(model)}, validation, run)
 
-    def validate(step: int) -> None:
-        scores = score({"model": decomposer(model)}, validation, run, "validation", step)["model"]
-        run.dashboard.scalars({f"validation/{name}": value for name, value in scores.items()}, step)
-        run.dashboard.histogram("alpha", model.stages[-1].experts.alpha.abs(), step)
-
-    steps = trainer.train(
+    train_and_save(
         model,
         seeded_batches(pictures, config.train.batch_size, config.seed, run.device, config.bulk),
         partial(loss, bound_weights=config.bound_weights),
         config.train,
-        run.state_folder / "training.pt",
-        lambda name, value, step: run.dashboard.scalars({name: value}, step),
-        validate,
+        run,
+        lambda step: score({"model": decomposer(model)}, validation, run, "validation", step)["model"],
     )
-    if run.is_main:
-        save_model(model, run.model_path, half=True)
-    run.say(f"Trained for {steps} steps. Scores on the validation split:")
     return before | score({"model": decomposer(model)}, validation, run)
 
 
