@@ -3,5 +3,5 @@
 defaults:
   - grey
 channels: 3
-stage: {refined_regressors: true}
-noise: {white: 0.55, camera: 0.33, real: 0.12}
+noise: {white: 0.66, camera: 0.24, real: 0.10}
+train: {steps: 11000}

@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped `document` model: generated pages alone. Needs a GPU.
+# The shipped `document` model: generated pages alone.
 defaults:
   - override /data: generated
 
@@ -8,19 +8,23 @@ shipped: document
 subject: page
 mix: {pages: 1, measured: 0}
 fine:
-  widths: [48, 64, 96, 128, 96]
-  blocks: [2, 4, 3, 2, 2]
-  solver_steps: 6
+  widths: [32, 48, 64, 64, 64]
+  blocks: [1, 2, 2, 2, 2]
+  solver_steps: 5
   preconditioner: spectral
-crop: 320
-bulk: 32
+  feature_gain: 2
+bound_weights: true
+crop: 256
+bulk: 8
 train:
-  steps: 4434
-  batch_size: 8
-  learning_rate: 2e-3
-  weight_decay: 0.05
+  steps: 4000
+  batch_size: 4
+  learning_rate: 3e-3
+  weight_decay: 0.1
+  momentum: 0.85
+  expert_speed: 3
   warmup_steps: 50
   log_every: 100
-  validate_every: 4000
+  validate_every: 1000
   checkpoint_seconds: 60
   accelerate: true

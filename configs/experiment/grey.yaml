@@ -4,17 +4,19 @@ defaults:
   - override /data: bsd
 kind: learned_denoising
 channels: 1
-stage: {widths: [48, 96, 160], blocks: [2, 3, 3], solver_steps: 6, refined_regressors: false}
-noise: {white: 0.84, camera: 0.12, real: 0.04}
+stage: {widths: [64, 96, 128], blocks: [2, 3, 2], solver_steps: 5, feature_gain: 12}
+noise: {white: 0.88, camera: 0.09, real: 0.03}
 crop: 96
-bulk: 64
+bulk: 8
 train:
-  steps: 20000
-  batch_size: 64
-  learning_rate: 0.003
-  weight_decay: 0.05
-  warmup_steps: 100
+  steps: 14000
+  batch_size: 12
+  learning_rate: 0.002
+  weight_decay: 0.15
+  momentum: 0.85
+  expert_speed: 3
+  warmup_steps: 50
   log_every: 200
-  validate_every: 10000
+  validate_every: 5000
   checkpoint_seconds: 60
   accelerate: true

@@ -14,7 +14,7 @@ from intrinsic_torch.denoising.api import denoise
 from intrinsic_torch.denoising.exposure import to_working_range, working_range
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.datasets import denoising_pairs
-from intrinsic_torch.experiments.learned_training import train_and_save
+from intrinsic_torch.experiments.learned_training import new_model, train_and_save
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
 from intrinsic_torch.experiments.scoring import Denoiser, score_denoisers, with_noise
@@ -71,7 +71,7 @@ def train(config: Config, run: Run) -> Metrics:
     if start is None:
         stages = [config.stage] * config.stages
         context = profile_size(config.channels)
-        model = Pipeline(Architecture("denoise", config.channels, context, stages, config.gauge_width))
+        model = new_model(Architecture("denoise", config.channels, context, stages, config.gauge_width))
     else:
         model = load_model(start, "denoise")
         if model.gauge is None:

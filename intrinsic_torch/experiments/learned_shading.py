@@ -16,7 +16,7 @@ from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
 from intrinsic_torch.data.synthetic.stock import make_stock
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.datasets import shading_pairs
-from intrinsic_torch.experiments.learned_training import train_and_save
+from intrinsic_torch.experiments.learned_training import new_model, train_and_save
 from intrinsic_torch.experiments.log_shading import fitted_baselines
 from intrinsic_torch.experiments.page_scoring import PAGE_BASELINES, score_pages
 from intrinsic_torch.experiments.paper_shading import decomposer
@@ -100,7 +100,7 @@ def evaluate(config: Config, run: Run) -> Metrics:
 @torch.no_grad()
 def _new_model(config: Config) -> Pipeline:
     stages = [config.fine] if config.coarse is None else [config.coarse, config.fine]
-    model = Pipeline(Architecture("shading", 3, CONTEXT_PLANES, stages, subject=config.subject))
+    model = new_model(Architecture("shading", 3, CONTEXT_PLANES, stages, subject=config.subject))
     for stage in model.stages:
         # Weights move slowly, so start them spread out, and trusting derivatives more than levels.
         alpha = stage.experts.alpha.normal_(std=0.4).exp_()

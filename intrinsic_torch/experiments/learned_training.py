@@ -4,10 +4,21 @@ from collections.abc import Callable
 
 from intrinsic_torch.data.batches import Batch
 from intrinsic_torch.experiments.run import Run
+from intrinsic_torch.experts.architecture import Architecture
+from intrinsic_torch.experts.descriptors import LearnedDescriptor
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import save_model
 from intrinsic_torch.training import trainer
 from intrinsic_torch.training.gradients import Loss
+
+
+def new_model(architecture: Architecture) -> Pipeline:
+    """A model to train from scratch."""
+    model = Pipeline(architecture)
+    for stage in model.stages:
+        if isinstance(stage.descriptor, LearnedDescriptor):
+            stage.descriptor.start_as_identity()
+    return model
 
 
 def train_and_save(

@@ -34,6 +34,8 @@ class StageLayout:
     regressors: int = 8
     # Whether the network adds to the regressors, which are otherwise linear filters of the image.
     refined_regressors: bool = True
+    # The network's features start this many times larger than the image. Near 1 in size, they train best.
+    feature_gain: float = 1.0
 
     def __post_init__(self) -> None:
         _require_choice("descriptor", self.descriptor, DESCRIPTORS)
@@ -47,8 +49,9 @@ class StageLayout:
         _require_count("solver_steps", self.solver_steps, 0, 1000)
         _require_count("features", self.features, 1, 128)
         _require_count("regressors", self.regressors, 1, 64)
-        if type(self.bandwidth) not in (int, float) or not 1e-12 < self.bandwidth < 1e12:
-            raise InputError(f"bandwidth must be a positive number; got {self.bandwidth!r:.40}")
+        for name, value in (("bandwidth", self.bandwidth), ("feature_gain", self.feature_gain)):
+            if type(value) not in (int, float) or not 1e-12 < value < 1e12:
+                raise InputError(f"{name} must be a positive number; got {value!r:.40}")
         lists = isinstance(self.widths, list) and isinstance(self.blocks, list)
         if not lists or not 1 <= len(self.widths) == len(self.blocks) <= 7:
             raise InputError("widths and blocks must be lists of one length, from 1 to 7")

@@ -62,7 +62,7 @@ class LearnedDescriptor(nn.Module):
         widths, blocks = layout.widths, layout.blocks
         self.size, self.regressors = layout.features, layout.regressors
         self.size_multiple = 2 ** len(widths)
-        self.channels = channels
+        self.channels, self.gain = channels, layout.feature_gain
         planes, regressors = 4 * channels * pictures, 4 * channels * layout.regressors
         self.filters = nn.Conv2d(planes, regressors, 3, bias=False)
         self.entry = nn.Conv2d(planes + context, widths[0], 3)
@@ -84,12 +84,24 @@ class LearnedDescriptor(nn.Module):
         if context is not None:
             planes = torch.cat([planes, F.avg_pool2d(context, 2)], 1)
         planes = F.pad(planes, (1, 1, 1, 1), mode="replicate").contiguous(memory_format=torch.channels_last)
-        features = self._level(self.entry(planes), 0)
+        features = self._level(self.entry(planes * self.gain), 0)
         regressors = F.conv2d(planes[:, :count], self._zero_mean_filters())
         if self.to_regressors is not None:
-            regressors = regressors.add_(self.to_regressors(features))
+            regressors = regressors.add_(self.to_regressors(features), alpha=1 / self.gain)
         descriptors = self.to_descriptors(features).movedim(1, -1).reshape(-1, self.size)
         return descriptors, regressors.movedim(1, -1).reshape(-1, self.channels, self.regressors)
+
+    @torch.no_grad()
+    def start_as_identity(self) -> None:
+        """Make each block pass its input on, and each level keep its size, so that the coarse ones learn."""
+        for block in self.modules():
+            if isinstance(block, _Residual):
+                nn.init.kaiming_uniform_(block.first.weight, nonlinearity="linear")
+                block.second.weight.zero_()
+        for layer in (self.entry, *self.shrink):
+            assert isinstance(layer, nn.Conv2d) and layer.bias is not None
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="linear")
+            layer.bias.zero_()
 
     def _level(self, features: Tensor, level: int) -> Tensor:
         features = self.descent[level](features)

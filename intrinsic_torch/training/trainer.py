@@ -29,8 +29,11 @@ class TrainSettings:
     # Over all workers together.
     batch_size: int = 8
     learning_rate: float = 1e-3
-    # Applies to convolution kernels.
+    # These two apply to convolution kernels. In long runs, high momentum overshoots and silences ReLUs.
     weight_decay: float = 0.0
+    momentum: float = 0.95
+    # Experts, biases and all else but kernels learn this many times faster.
+    expert_speed: float = 1.0
     warmup_steps: int = 20
     max_gradient_norm: float = 1.0
     log_every: int = 10
@@ -40,12 +43,14 @@ class TrainSettings:
     accelerate: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("batch_size", "learning_rate", "max_gradient_norm", "log_every", "validate_every"):
+        for name in ("batch_size", "learning_rate", "expert_speed", "max_gradient_norm", "log_every", "validate_every"):
             if not 0 < getattr(self, name) < math.inf:
                 raise InputError(f"{name} must be positive; got {getattr(self, name)}")
         for name in ("steps", "minutes", "weight_decay", "warmup_steps", "checkpoint_seconds"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise InputError(f"{name} must not be negative; got {getattr(self, name)}")
+        if not 0 <= self.momentum < 1:
+            raise InputError(f"momentum must be at least 0 and below 1; got {self.momentum}")
 
 
 class _State:
@@ -54,10 +59,10 @@ class _State:
     def __init__(self, model: nn.Module, settings: TrainSettings) -> None:
         self.model, self.step, self.seconds = model, 0, 0.0
         self.trainable = [each for each in model.parameters() if each.requires_grad]
-        rate = settings.learning_rate
+        rate, self.expert_speed = settings.learning_rate, settings.expert_speed
         self.optimizers: list[torch.optim.Optimizer] = []
         if kernels := [each for each in self.trainable if each.ndim == 4]:
-            self.optimizers.append(Muon(kernels, rate, settings.weight_decay))
+            self.optimizers.append(Muon(kernels, rate, settings.weight_decay, settings.momentum))
         if others := [each for each in self.trainable if each.ndim != 4]:
             self.optimizers.append(torch.optim.Adam(others, rate, betas=(0.9, 0.99)))
 
@@ -69,7 +74,7 @@ class _State:
             parameter.grad.nan_to_num_(0, 0, 0)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = rate
+                group["lr"] = rate if isinstance(optimizer, Muon) else rate * self.expert_speed
             optimizer.step()
         self.step += 1
 

@@ -10,7 +10,7 @@ from intrinsic_torch.data.batches import Batch, concatenate
 from intrinsic_torch.data.synthetic.canvas import Canvas
 from intrinsic_torch.data.synthetic.measured import Measured
 from intrinsic_torch.data.synthetic.pages import pages
-from intrinsic_torch.data.synthetic.shots import finished_shot, raw_shot
+from intrinsic_torch.data.synthetic.shots import finished_shot, page_shot, raw_shot
 from intrinsic_torch.data.synthetic.solids import Layers, objects, scenes
 from intrinsic_torch.data.synthetic.stock import Stock
 from intrinsic_torch.errors import InputError
@@ -56,7 +56,7 @@ def mixed_pictures(
         kinds += [
             (mix.objects, partial(objects, stock=stock), _studio_shot),
             (mix.scenes, partial(scenes, stock=stock), finished_shot),
-            (mix.pages, partial(pages, stock=stock), partial(finished_shot, is_page=True)),
+            (mix.pages, partial(pages, stock=stock), page_shot),
         ]
     if examples is not None:
         kinds += [

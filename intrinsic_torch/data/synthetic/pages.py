@@ -33,8 +33,14 @@ def pages(canvas: Canvas, stock: Stock) -> Layers:
     edge = box_distance(u, v, canvas.uniform(0.4, 0.9) * canvas.size, canvas.uniform(0.45, 1) * canvas.size)
     desk = canvas.either(0.5, canvas.pick(artwork), colours(canvas) * 0.6)
     albedo = torch.lerp(albedo, desk, coverage(-edge, 1.5) * canvas.chance(0.3))
-    shading = _cast_light(canvas) * _paper_relief(canvas, u, v) * tint(canvas, 0.15)
+    shading = _cast_light(canvas) * _paper_relief(canvas, u, v) * _paper_colour(canvas)
     return Layers(shading, albedo, torch.ones_like(u, dtype=torch.bool))
+
+
+def _paper_colour(canvas: Canvas) -> Tensor:
+    """Mostly near white; some paper is yellowed or dyed, more so in places, and some lamps are far from white."""
+    depth = 1 + canvas.swell(canvas.uniform(80, 250)) * canvas.uniform(0, 0.3)
+    return (tint(canvas, canvas.either(0.7, canvas.uniform(0, 0.2), canvas.uniform(0.2, 0.7))).log() * depth).exp()
 
 
 def _ink(canvas: Canvas) -> Tensor:
@@ -92,8 +98,8 @@ def _panel(canvas: Canvas, stock: Stock, artwork: Tensor, u: Tensor, v: Tensor) 
     words = lettering(canvas, stock.text, u, v) * canvas.chance(0.8)
     marks = torch.maximum(words, rules * canvas.chance(0.3))
     box = torch.lerp(fill + (1 - fill) * bands, ink, marks)
-    shapes = patches(canvas, canvas.log_uniform(20, 100))
-    box = box * torch.lerp(torch.ones_like(fill), colours(canvas), shapes * canvas.chance(0.15))
+    shapes = patches(canvas, canvas.log_uniform(20, 160))
+    box = box * torch.lerp(torch.ones_like(fill), colours(canvas) ** canvas.uniform(0.4, 1), shapes * canvas.chance(0.3))
     return canvas.either(0.6, box, canvas.either(0.7, photo, canvas.pick(artwork)))
 
 
@@ -129,6 +135,8 @@ def _paper_relief(canvas: Canvas, u: Tensor, v: Tensor) -> Tensor:
 def _cast_light(canvas: Canvas) -> Tensor:
     """Two lamps of different colours, each partly hidden, and ambient light."""
     light = lamp_falloff(canvas, canvas.uniform(0, 0.8) ** 2)
+    off_axis = torch.hypot(*canvas.axes(shift=0.25)) / canvas.size
+    light = light * (-(off_axis**2) * canvas.uniform(0, 2) ** 2 * canvas.chance(0.3)).exp()
     light = light * (canvas.swell(float(canvas.size), 3) * canvas.uniform(0, 0.04)).exp()
     light = light * (canvas.swell(canvas.log_uniform(20, 70)) * canvas.uniform(0, 0.25) ** 2).exp()
     for probability in (0.85, 0.3):

@@ -9,6 +9,9 @@ from intrinsic_torch.data.camera import gaussian_blur, jpeg, sensor_noise
 from intrinsic_torch.data.synthetic.canvas import Canvas, soften
 from intrinsic_torch.data.synthetic.solids import Layers
 
+_INK_BLACK = 0.03
+"""Keeps the ratio of two shots calm where both are nearly black."""
+
 
 def raw_shot(canvas: Canvas, layers: Layers) -> Batch:
     """A linear sensor behind a good lens."""
@@ -18,39 +21,65 @@ def raw_shot(canvas: Canvas, layers: Layers) -> Batch:
     return Batch(observed.clamp_min(0), shading, layers.mask)
 
 
-def finished_shot(canvas: Canvas, layers: Layers, is_page: bool = False) -> Batch:
+def finished_shot(canvas: Canvas, layers: Layers) -> Batch:
     """An everyday camera, read as sRGB: glare, noise, a tone curve, clipping, sharpening, JPEG."""
-    light, shading = _expose(canvas, layers, widest_blur=1.0)
-    if not is_page:
-        light, shading = _defocus(canvas, light, shading)
-    exposure = canvas.either(0.85, canvas.uniform(0.4, 1.0), canvas.uniform(1.0, 1.7))
-    light, shading = light * exposure, shading * exposure
-    glare = (
-        light.mean((1, 2, 3), keepdim=True) * canvas.log_uniform(0.001, 0.03) * canvas.normal().clamp(-0.7, 1)
-    )
-    gamma = canvas.uniform(0.85, 1.35) * (1 + 0.015 * canvas.normal(3))
-    knee = canvas.log_uniform(2.5, 20)
-
-    def tone(values: Tensor) -> Tensor:
-        values = values.clamp_min(1e-6)
-        return (values * (1 + (values / 1.1) ** knee) ** (-1 / knee) * 1.1).clamp_max(1) ** gamma
-
-    shot = canvas.log_uniform(0.002, 0.03)
-    encoded = linear_to_srgb(
-        tone((light + glare + sensor_noise(light, shot, 0.08 * shot, canvas)).clamp_max(8))
-    )
-    grey = encoded.mean(1, keepdim=True)
-    encoded = encoded + (grey - soften(grey, 1)) * (canvas.uniform(0, 1.2) * canvas.chance(0.4))
-    compressed = jpeg(encoded, 101 - canvas.log_uniform(2, 35), canvas.chance(0.7) > 0)
-    # Shrinking a large photo to the working size averages its JPEG away.
-    observed = srgb_to_linear(canvas.either(0.5, compressed, encoded.clamp(0, 1)))
+    light, shading = _defocus(canvas, *_expose(canvas, layers, widest_blur=1.0))
+    camera = _Camera(canvas, light)
+    light, shading = light * camera.exposure, shading * camera.exposure
     # Highlights that the curve flattens or clips lose shading, not albedo.
-    if is_page:
-        shading = tone((shading + glare).clamp_max(8))
-    else:
-        brightness = light.mean(1, keepdim=True).clamp(1e-4, 8)
-        shading = shading**gamma * tone(brightness) / brightness**gamma
-    return Batch(observed, shading, layers.mask)
+    brightness = light.mean(1, keepdim=True).clamp(1e-4, 8)
+    shading = shading**camera.gamma * camera.tone(brightness) / brightness**camera.gamma
+    return Batch(camera.record(light), shading, layers.mask)
+
+
+def page_shot(canvas: Canvas, layers: Layers) -> Batch:
+    """As `finished_shot`, but the albedo is what the same camera records of the page under even light.
+
+    A tone curve and the sheen of ink make print darker in a shadow and paler in the light, even against
+    the paper beside it. That difference is the light's doing, so it goes into the shading.
+    """
+    light, shading = _expose(canvas, layers, widest_blur=1.0)
+    camera = _Camera(canvas, light, toe=canvas.log_uniform(0.01, 0.15) * canvas.chance(0.6))
+    albedo, direct = light / shading.clamp_min(1e-6), shading.mean(1, keepdim=True).clamp_max(1)
+    sheen = canvas.log_uniform(0.005, 0.08) * canvas.chance(0.5) * (1 - albedo)
+    light, shading = (light + sheen * direct * shading) * camera.exposure, shading * camera.exposure
+    # Exposed for even light, paper is a pale grey whatever a shadow made the camera do.
+    even = shading.mean((2, 3), keepdim=True)
+    even = even / even.amax(1, keepdim=True) * camera.exposure.clamp_max(0.7)
+    clean = camera.tone((albedo + sheen) * even + camera.glare) / camera.tone(even + camera.glare)
+    paper = camera.tone(shading + camera.glare)
+    shading = (camera.tone(light + camera.glare) + _INK_BLACK * paper) / (clean + _INK_BLACK)
+    return Batch(camera.record(light), shading, layers.mask)
+
+
+class _Camera:
+    """One random camera a picture. Below `toe`, its curve deepens the shadows."""
+
+    def __init__(self, canvas: Canvas, light: Tensor, toe: Tensor | float = 0.0) -> None:
+        self.canvas, self.toe = canvas, toe
+        self.exposure = canvas.either(0.85, canvas.uniform(0.4, 1.0), canvas.uniform(1.0, 1.7))
+        level = light.mean((1, 2, 3), keepdim=True) * self.exposure
+        self.glare = level * canvas.log_uniform(0.001, 0.03) * canvas.normal().clamp(-0.7, 1)
+        self.gamma = canvas.uniform(0.85, 1.35) * (1 + 0.015 * canvas.normal(3))
+        self.knee = canvas.log_uniform(2.5, 20)
+
+    def tone(self, light: Tensor) -> Tensor:
+        light = light.clamp(1e-6, 8)
+        light = light * (light + 0.4 * self.toe) / (light + self.toe)
+        shoulder = ((light / 1.1).log() * self.knee).exp().log1p() / self.knee
+        # In logs, because a power with an exponent for each picture is several times slower.
+        return (((1.1 * light).log() - shoulder).clamp_max(0) * self.gamma).exp()
+
+    def record(self, light: Tensor) -> Tensor:
+        """The picture that is saved, back in linear light."""
+        canvas = self.canvas
+        shot = canvas.log_uniform(0.002, 0.03)
+        encoded = linear_to_srgb(self.tone(light + self.glare + sensor_noise(light, shot, 0.08 * shot, canvas)))
+        grey = encoded.mean(1, keepdim=True)
+        encoded = encoded + (grey - soften(grey, 1)) * (canvas.uniform(0, 1.2) * canvas.chance(0.4))
+        compressed = jpeg(encoded, 101 - canvas.log_uniform(2, 35), canvas.chance(0.7) > 0)
+        # Shrinking a large photo to the working size averages its JPEG away.
+        return srgb_to_linear(canvas.either(0.5, compressed, encoded.clamp(0, 1)))
 
 
 def _defocus(canvas: Canvas, light: Tensor, shading: Tensor) -> tuple[Tensor, Tensor]:
