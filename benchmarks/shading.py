@@ -16,10 +16,9 @@ from intrinsic_torch.data.batches import Batch
 from intrinsic_torch.data.documents import documents
 from intrinsic_torch.data.mit import MeasuredPair, mit
 from intrinsic_torch.data.photos import embedded_photos
-from intrinsic_torch.experiments.learned_shading import generated_pairs
+from intrinsic_torch.experiments.learned_shading import PAGE_BASELINES, generated_pairs
 from intrinsic_torch.experiments.log_shading import fitted_baselines
-from intrinsic_torch.experiments.page_scoring import PAGE_BASELINES, clean_page
-from intrinsic_torch.experiments.scoring import ShadingEstimator, as_batch
+from intrinsic_torch.experiments.scoring import ShadingEstimator, as_batch, clean_page
 from intrinsic_torch.io.images import write_image
 from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.metrics import lmse

@@ -1,6 +1,6 @@
 """Choosing a device, and the few things that differ between devices."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
@@ -25,7 +25,8 @@ def resolve_device(name: str | torch.device = "auto") -> torch.device:
 
 def full_precision(device: torch.device) -> AbstractContextManager[object]:
     """Suspend a caller's autocast: solves stall in half precision, and CPUs are slow at it."""
-    return torch.autocast(device.type, enabled=False)
+    is_on = torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 
 def cache_sized(count: int, device: torch.device) -> int:

@@ -4,4 +4,4 @@ defaults:
   - grey
 channels: 3
 noise: {white: 0.66, camera: 0.24, real: 0.10}
-train: {steps: 11000}
+train: {steps: 12000}

@@ -1,11 +1,35 @@
-"""The options that the file commands share."""
+"""The arguments that the file commands share."""
 
 import argparse
 import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 
-def add_shared_options(parser: argparse.ArgumentParser, *, ray: bool = True) -> None:
-    """Add --device, --overwrite, --skip-existing and, unless `ray` is false, --ray."""
+def add_file_command(
+    commands: Any,
+    name: str,
+    run: Callable[[argparse.Namespace], int],
+    *,
+    summary: str,
+    description: str,
+    examples: str,
+    inputs: str,
+    output: str,
+    output_name: str = "OUT",
+) -> argparse.ArgumentParser:
+    """Add a command that takes inputs, an output, --device, --overwrite, --skip-existing and --ray."""
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        description=description,
+        epilog=examples,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=inputs)
+    parser.add_argument("-o", "--output", required=True, metavar=output_name, help=output)
     group = parser.add_argument_group("running")
     group.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
     existing = group.add_mutually_exclusive_group()
@@ -17,13 +41,13 @@ def add_shared_options(parser: argparse.ArgumentParser, *, ray: bool = True) -> 
         action="store_true",
         help="keep existing outputs and make the rest, to resume a run",
     )
-    if ray:
-        group.add_argument(
-            "--ray",
-            metavar="ADDRESS",
-            help="spread the inputs over a Ray cluster whose machines see the same paths: HOST:PORT, "
-            "auto for one that runs here, or local to start one",
-        )
+    group.add_argument(
+        "--ray",
+        metavar="ADDRESS",
+        help="spread the inputs over a Ray cluster whose machines see the same paths: HOST:PORT, "
+        "auto for one that runs here, or local to start one",
+    )
+    return parser
 
 
 def non_negative(text: str) -> float:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from intrinsic_torch.cli.options import add_shared_options, non_negative
+from intrinsic_torch.cli.options import add_file_command, non_negative
 
 INPUT_HELP = "image files or folders, subfolders included (PNG, JPEG, TIFF, BMP, WebP, EXR, HEIC, AVIF)"
 DENOISE_EXAMPLES = """examples:
@@ -17,20 +17,15 @@ DECOMPOSE_EXAMPLES = """examples:
 
 
 def add_commands(commands: Any) -> None:
-    denoise = commands.add_parser(
+    denoise = add_file_command(
+        commands,
         "denoise",
-        help="remove noise from photos",
+        _denoise,
+        summary="remove noise from photos",
         description="Remove noise from photos. Size, depth, alpha, colour profile and EXIF are kept.",
-        epilog=DENOISE_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    denoise.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=INPUT_HELP)
-    denoise.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        metavar="OUT",
-        help="a file, for one image; or a folder, where files keep their names (HEIC and AVIF become PNG)",
+        examples=DENOISE_EXAMPLES,
+        inputs=INPUT_HELP,
+        output="a file, for one image; or a folder, where files keep their names (HEIC and AVIF become PNG)",
     )
     denoise.add_argument(
         "--sigma",
@@ -49,17 +44,18 @@ def add_commands(commands: Any) -> None:
     denoise.add_argument(
         "--model", metavar="M", help="a model file made by `train`, or a shipped model's name"
     )
-    denoise.set_defaults(run=_denoise)
 
-    decompose = commands.add_parser(
+    decompose = add_file_command(
+        commands,
         "decompose",
-        help="split photos into shading and albedo; lift shadows off a page",
+        _decompose,
+        summary="split photos into shading and albedo; lift shadows off a page",
         description="Split each image into its lighting, NAME_shading, and its surface colours, NAME_albedo.",
-        epilog=DECOMPOSE_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        examples=DECOMPOSE_EXAMPLES,
+        inputs=INPUT_HELP,
+        output="the folder to write to",
+        output_name="DIR",
     )
-    decompose.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=INPUT_HELP)
-    decompose.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write to")
     decompose.add_argument(
         "--model",
         default="general",
@@ -83,13 +79,11 @@ def add_commands(commands: Any) -> None:
         metavar="FORMAT",
         help="png (default), jpg, webp or bmp to look at; tif or exr for exact floats in linear light",
     )
-    decompose.set_defaults(run=_decompose)
 
     for parser in (denoise, decompose):
         parser.add_argument(
             "--allow-loss", action="store_true", help="write a format that cannot hold the depth or the alpha"
         )
-        add_shared_options(parser)
 
 
 def _denoise(options: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from intrinsic_torch.cli.options import add_shared_options, non_negative
+from intrinsic_torch.cli.options import add_file_command, non_negative
 
 INPUT_HELP = "a video, a folder of frames (subfolders included, in natural order), or image files"
 LEARN_EXAMPLES = """examples:
@@ -17,43 +17,25 @@ DESHADOW_EXAMPLES = """examples:
 
 
 def add_commands(commands: Any) -> None:
-    learn = commands.add_parser(
+    learn = add_file_command(
+        commands,
         "learn-scene",
-        help="learn a fixed camera's view and its changing light",
+        _learn,
+        summary="learn a fixed camera's view and its changing light",
         description="Learn a fixed camera's view from footage that shows the lights it will meet.",
-        epilog=LEARN_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        examples=LEARN_EXAMPLES,
+        inputs=INPUT_HELP,
+        output="a .safetensors file, if all the inputs come from one camera; or a folder, for one scene each",
     )
-    learn.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=INPUT_HELP)
-    learn.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        metavar="OUT",
-        help="a .safetensors file, if all the inputs come from one camera; or a folder, for one scene each",
-    )
-    learn.set_defaults(run=_learn)
-
-    deshadow = commands.add_parser(
+    deshadow = add_file_command(
+        commands,
         "deshadow",
-        help="remove moving shadows and changing light from a fixed camera's footage",
+        _deshadow,
+        summary="remove moving shadows and changing light from a fixed camera's footage",
         description="Show footage under one steady light. People, vehicles, timestamps and sound are kept.",
-        epilog=DESHADOW_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    deshadow.add_argument(
-        "inputs",
-        nargs="+",
-        type=Path,
-        metavar="INPUT",
-        help=f"{INPUT_HELP}; each video or folder is one camera",
-    )
-    deshadow.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        metavar="OUT",
-        help="a video (.mp4, .mov, .mkv, .webm, .avi, .ts), an image for one image, "
+        examples=DESHADOW_EXAMPLES,
+        inputs=f"{INPUT_HELP}; each video or folder is one camera",
+        output="a video (.mp4, .mov, .mkv, .webm, .avi, .ts), an image for one image, "
         "or a folder, where files keep their names",
     )
     deshadow.add_argument(
@@ -71,7 +53,6 @@ def add_commands(commands: Any) -> None:
     deshadow.add_argument(
         "--fps", type=non_negative, default=25, metavar="N", help="when images become a video (default: 25)"
     )
-    deshadow.set_defaults(run=_deshadow)
 
     for parser, default in ((learn, "interpolation"), (deshadow, "the scene's own")):
         parser.add_argument(
@@ -86,7 +67,6 @@ def add_commands(commands: Any) -> None:
             metavar="N",
             help="the most lights to learn; more suit long archives, and make a larger file (default: 64)",
         )
-        add_shared_options(parser)
 
 
 def _learn(options: argparse.Namespace) -> int:

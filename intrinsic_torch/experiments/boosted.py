@@ -198,7 +198,8 @@ def patch_samples(
         responses = responses.flatten(1).T
         drawn = torch.rand(len(responses), generator=generator, device=responses.device) < _SHARE_OF_PIXELS
         drawn &= responses.isfinite().all(1)
-        patches.append(stage.descriptor(batch.observed, None)[0][drawn])
+        ((every_patch, _),) = stage.descriptor(batch.observed, None)
+        patches.append(every_patch[drawn])
         targets.append(responses[drawn])
         found += len(targets[-1])
         empty_draws = 0 if len(targets[-1]) else empty_draws + 1

@@ -18,19 +18,23 @@ from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.datasets import shading_pairs
 from intrinsic_torch.experiments.learned_training import new_model, train_and_save
 from intrinsic_torch.experiments.log_shading import fitted_baselines
-from intrinsic_torch.experiments.page_scoring import PAGE_BASELINES, score_pages
 from intrinsic_torch.experiments.paper_shading import decomposer
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
-from intrinsic_torch.experiments.scoring import score_shading
+from intrinsic_torch.experiments.scoring import ShadingEstimator, score_pages, score_shading
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model
 from intrinsic_torch.shading.losses import shading_loss
 from intrinsic_torch.shading.model import CONTEXT_PLANES, estimate_log_shading
+from intrinsic_torch.shading.page_scores import blurred_background
 from intrinsic_torch.training import trainer
 
 _HELD_OUT_PICTURES, _HELD_OUT_SIDE = 16, 448
+PAGE_BASELINES: dict[str, ShadingEstimator] = {
+    "input": lambda image, _: torch.ones_like(image),
+    "blurred_background": lambda image, _: blurred_background(image),
+}
 
 
 @dataclass
@@ -42,7 +46,7 @@ class Config(ExperimentConfig):
     from_shipped: bool = False
     coarse: StageLayout | None = None
     fine: StageLayout = field(default_factory=StageLayout)
-    # Steadies training from scratch. The shipped models were trained without it, and it would alter them.
+    # Steadies training from scratch. `general` was trained without it, and it would alter that model.
     bound_weights: bool = False
     mix: Mix = field(default_factory=lambda: Mix(measured=1))
     crop: int = bounded(256, 32, 1024)

@@ -14,6 +14,7 @@ from intrinsic_torch.denoising.metrics import high_pass_psnr, psnr, ssim
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.shading.metrics import lmse, mean_removed_error
 from intrinsic_torch.shading.model import BLACK, mean_brightness
+from intrinsic_torch.shading.page_scores import page_psnr
 
 Denoiser = Callable[[Tensor], Tensor]
 """From a `(1, C, H, W)` noisy image to the clean one."""
@@ -80,6 +81,28 @@ def score_shading(
         return linear_to_srgb(0.35 * image * batch.mask / mean_brightness(image, batch.mask.float()))[0]
 
     return _score(list(methods), judge, show, pairs, run, figure, step)
+
+
+def score_pages(
+    methods: Mapping[str, ShadingEstimator],
+    pairs: Sequence[Pair],
+    run: Run,
+    figure: str | None = None,
+    step: int = 0,
+) -> Metrics:
+    """Each method's mean `psnr` against the clean pages. A `figure` shows the first few results."""
+
+    def judge(method: str, _: Pair, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        assert batch.mask is not None
+        page = batch.observed / methods[method](batch.observed, batch.mask)
+        return page, {"psnr": page_psnr(page, batch.target)}
+
+    pages = [Pair(pair.name, pair.observed, clean_page(pair), pair.mask) for pair in pairs]
+    return _score(list(methods), judge, lambda page, _: linear_to_srgb(page[0]), pages, run, figure, step)
+
+
+def clean_page(pair: Pair) -> Tensor:
+    return pair.albedo if isinstance(pair, MeasuredPair) else pair.observed / pair.target.clamp_min(1e-4)
 
 
 def _above_black(shading: Tensor, mask: Tensor) -> Tensor:

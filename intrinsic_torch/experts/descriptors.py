@@ -2,16 +2,20 @@
 
 A descriptor maps `(B, planes, H, W)` to `(M, size)` descriptors, which choose the experts, and
 `(M, C, regressors)` values, in which the experts are linear. Its M rows are the pixels in square
-cells of side `cell`, cell after cell.
+cells of side `cell`, cell after cell. It yields them for one band of the pictures after another,
+from the top down, so that they are still in the processor's cache when the experts read them.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from intrinsic_torch.devices import cache_sized
 from intrinsic_torch.experts.architecture import StageLayout
+from intrinsic_torch.experts.mixture import SAMPLES_AT_ONCE
 from intrinsic_torch.experts.patches import extract_patches, patch_size
 
 
@@ -26,9 +30,9 @@ class PatchDescriptor(nn.Module):
         self.kind = kind
         self.size = self.regressors = patch_size(kind, 1)
 
-    def forward(self, pictures: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(self, pictures: Tensor, context: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
         patches = extract_patches(pictures[:, :1], self.kind).movedim(1, -1).flatten(0, 2)
-        return patches, patches[:, None]
+        yield patches, patches[:, None]
 
 
 class _Residual(nn.Module):
@@ -45,11 +49,12 @@ def _blocks(width: int, count: int) -> nn.Sequential:
     return nn.Sequential(*(_Residual(width) for _ in range(count)))
 
 
-def _spread(features: Tensor) -> Tensor:
-    """A channels-last pixel shuffle in which whole feature vectors move together."""
-    batch, _, height, width = features.shape
-    cells = features.movedim(1, -1).reshape(batch, height, width, 2, -1).transpose(2, 3)
-    return cells.reshape(batch, 2 * height, 2 * width, -1).movedim(-1, 1)
+def _add_spread(fine: Tensor, coarse: Tensor) -> Tensor:
+    """Add a channels-last pixel shuffle of `coarse`, in which whole feature vectors move together."""
+    batch, _, height, width = coarse.shape
+    cells = coarse.movedim(1, -1).reshape(batch, height, width, 2, -1).transpose(2, 3)
+    total = fine.movedim(1, -1).reshape(cells.shape) + cells
+    return total.reshape(batch, 2 * height, 2 * width, -1).movedim(-1, 1)
 
 
 class LearnedDescriptor(nn.Module):
@@ -78,18 +83,21 @@ class LearnedDescriptor(nn.Module):
             nn.Conv2d(widths[0], regressors, 1, bias=False) if layout.refined_regressors else None
         )
 
-    def forward(self, pictures: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(self, pictures: Tensor, context: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
         planes = F.pixel_unshuffle(pictures, 2)
         count = planes.shape[1]
         if context is not None:
             planes = torch.cat([planes, F.avg_pool2d(context, 2)], 1)
         planes = F.pad(planes, (1, 1, 1, 1), mode="replicate").contiguous(memory_format=torch.channels_last)
         features = self._level(self.entry(planes * self.gain), 0)
-        regressors = F.conv2d(planes[:, :count], self._zero_mean_filters())
-        if self.to_regressors is not None:
-            regressors = regressors.add_(self.to_regressors(features), alpha=1 / self.gain)
-        descriptors = self.to_descriptors(features).movedim(1, -1).reshape(-1, self.size)
-        return descriptors, regressors.movedim(1, -1).reshape(-1, self.channels, self.regressors)
+        filters = self._zero_mean_filters()
+        rows = max(cache_sized(SAMPLES_AT_ONCE, planes.device) // (4 * len(features) * features.shape[3]), 1)
+        for index, band in enumerate(features.split(rows, 2)):
+            regressors = F.conv2d(planes[:, :count, index * rows : (index + 1) * rows + 2], filters)
+            if self.to_regressors is not None:
+                regressors = regressors.add_(self.to_regressors(band), alpha=1 / self.gain)
+            descriptors = self.to_descriptors(band).movedim(1, -1).reshape(-1, self.size)
+            yield descriptors, regressors.movedim(1, -1).reshape(-1, self.channels, self.regressors)
 
     @torch.no_grad()
     def start_as_identity(self) -> None:
@@ -107,7 +115,7 @@ class LearnedDescriptor(nn.Module):
         features = self.descent[level](features)
         if level < len(self.shrink):
             coarse = self._level(self.shrink[level](features), level + 1)
-            features = features + _spread(self.grow[level](coarse))
+            features = _add_spread(features, self.grow[level](coarse))
         return self.ascent[level](features)
 
     def _zero_mean_filters(self) -> Tensor:

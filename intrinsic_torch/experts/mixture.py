@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from intrinsic_torch.devices import cache_sized, full_precision
 from intrinsic_torch.errors import InputError
 
-_SAMPLES_AT_ONCE = 16384
+SAMPLES_AT_ONCE = 32768
 # Attention kernels share out their backward pass by sequence, so one long sequence would run on one core.
 _SEQUENCE_LENGTH = 1024
 
@@ -65,11 +65,13 @@ class ExpertBoost(nn.Module):
         Returns `(C, K, M)` estimates and `(K, M)` weights. In the paper both inputs are the patch.
         """
         keys, values = self._keys_and_values()
-        size = cache_sized(_SAMPLES_AT_ONCE, descriptors.device)
+        size = cache_sized(SAMPLES_AT_ONCE, descriptors.device)
         pieces = [
             self._regress_piece(*piece, keys, values)
             for piece in zip(descriptors.split(size), regressors.split(size), strict=True)
         ]
+        if len(pieces) == 1:
+            return pieces[0]
         estimates, weights = zip(*pieces, strict=True)
         return torch.cat(estimates, -1), torch.cat(weights, -1)
 
@@ -97,11 +99,19 @@ class ExpertBoost(nn.Module):
         keys, values = (each.expand(len(queries), -1, -1, -1) for each in (keys, values))
         blended = F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
 
-        # Samples go last, so that the products below run along contiguous memory.
-        blended = (
-            blended.transpose(1, 2).reshape(-1, groups * head).T.contiguous().unflatten(0, (groups, head))
+        # Samples go last within each sequence, so that the products below run along contiguous memory.
+        blended = blended.mT[:, :, : outputs // groups * (terms + 1)].contiguous()
+        slopes, constants, weights = blended.view(-1, 1, outputs, terms + 1, length).split(
+            [terms - 1, 1, 1], 3
         )
-        blended = blended[:, : outputs // groups * (terms + 1)].reshape(outputs, terms + 1, blended.shape[2])
-        slopes, constants, weights = blended[..., :count].split([terms - 1, 1, 1], 1)
-        regressors = regressors.flatten(1).T.contiguous().unflatten(0, (-1, 1, terms - 1))
-        return (slopes * regressors).sum(2) + constants[:, 0], weights[:, 0]
+        channels = regressors.shape[1]
+        if count % length:
+            regressors = F.pad(regressors, (0, 0, 0, 0, 0, -count % length))
+        regressors = regressors.reshape(-1, length, channels * (terms - 1)).mT.contiguous()
+        estimates = (slopes * regressors.view(-1, channels, 1, terms - 1, length)).sum(3) + constants[
+            ..., 0, :
+        ]
+        return (
+            estimates.movedim(0, 2).flatten(2)[..., :count],
+            weights[:, 0, :, 0].movedim(0, 1).flatten(1)[..., :count],
+        )

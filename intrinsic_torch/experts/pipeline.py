@@ -83,18 +83,20 @@ class Stage(nn.Module):
         cell, multiple = self.descriptor.cell, self.descriptor.size_multiple
         pictures = pad_to_multiple(pictures, multiple)
         context = None if context is None else pad_to_multiple(context, multiple)
-        rows, columns = pictures.shape[2] // cell, pictures.shape[3] // cell
+        columns = pictures.shape[3] // cell
 
-        def as_planes(values: Tensor) -> list[Tensor]:
-            cells = values.view(-1, len(self.bank), batch, rows, columns, cell, cell).permute(
-                1, 2, 0, 3, 5, 4, 6
-            )
-            planes = cells.reshape(len(self.bank), batch, -1, rows * cell, columns * cell).to(pictures.dtype)
+        def as_planes(bands: Sequence[Tensor]) -> list[Tensor]:
+            shaped = [each.reshape(*each.shape[:2], batch, -1, columns, cell, cell) for each in bands]
+            cells = torch.cat([each.permute(1, 2, 0, 3, 5, 4, 6) for each in shaped], 3)
+            planes = cells.flatten(5).flatten(3, 4).to(pictures.dtype)
             return self.bank.centres(planes[..., :height, :width].unbind())
 
-        responses, weights = self.experts.regress(*self.descriptor(pictures, context))
-        weights = weights + _LEAST_WEIGHT if self.layout.weighted else torch.ones_like(weights)
-        return as_planes(responses), as_planes(weights)
+        estimates = [self.experts.regress(*band) for band in self.descriptor(pictures, context)]
+        weights = [
+            each[None] + _LEAST_WEIGHT if self.layout.weighted else torch.ones_like(each[None])
+            for _, each in estimates
+        ]
+        return as_planes([responses for responses, _ in estimates]), as_planes(weights)
 
     def solve(self, responses: list[Tensor], weights: list[Tensor], mask: Tensor | None = None) -> Tensor:
         if mask is not None:

@@ -12,11 +12,12 @@ DONORS = 5
 
 
 def without_objects(
-    backgrounds: list[Tensor], reflectance: Tensor, known: Tensor | None = None
+    backgrounds: list[Tensor], reflectance: Tensor, known: Tensor | None = None, wanted: slice = slice(None)
 ) -> list[Tensor]:
     """(h, w, C) backgrounds, given in order of time, with the empty scene painted over their objects.
 
     `known` holds the log cells of backgrounds that are clean already, to compare with.
+    Only the `wanted` ones are returned; the others serve as evidence.
     """
     surfaces = log_cells([reflectance])
     evidence = Evidence(
@@ -33,7 +34,9 @@ def without_objects(
         _painted(each, _donor([(first[index], holes[index]) for index in donors]), hole)
         if hole.any()
         else each
-        for each, donors, hole in zip(backgrounds, ranked.tolist(), holes, strict=True)
+        for each, donors, hole in zip(
+            backgrounds[wanted], ranked[wanted].tolist(), holes[wanted], strict=True
+        )
     ]
 
 

@@ -32,7 +32,7 @@ def foreground_masks(ratio: Tensor, backgrounds: Tensor, noise: Tensor) -> Tenso
     # The noise was learned under other lights, and this frame may be noisier all over.
     noisier = spatial_median(magnitude(ratio) / (noise + 0.004)).clamp_(min=1)
     logits = shipped_segmenter(ratio.device)(describe(ratio, level, noise * noisier))
-    masks, doubtful = (logits > SURE).float().contiguous(), logits > DOUBTFUL
+    masks, doubtful = (logits > SURE).byte(), (logits > DOUBTFUL).byte()
     for _ in range(4):
         masks = dilate(masks).mul_(doubtful)
-    return masks
+    return masks.float()

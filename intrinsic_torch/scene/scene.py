@@ -20,7 +20,7 @@ from intrinsic_torch.scene.masks import foreground_masks, log_ratio
 from intrinsic_torch.scene.reflectance import camera_gain
 from intrinsic_torch.scene.resampling import shrink
 from intrinsic_torch.scene.storage import FEWEST_LIGHTS, MOST_LIGHTS, read_scene, write_scene
-from intrinsic_torch.scene.updating import Updater
+from intrinsic_torch.scene.updating import Reading, Updater
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET, Sighting
 
 BATCH_PIXELS = 2_000_000  # Enough frames to share the cost of many small steps on the cells.
@@ -50,6 +50,8 @@ class Scene:
         """Use `Scene.fit` or `Scene.load`."""
         self._known, self._lights = known, lights
         self._updater: Updater | None = None
+        # A live loop asks for a frame's mask and then learns from it, which needs the same mask.
+        self._latest: Reading | None = None
         self.estimator = estimator
 
     @classmethod
@@ -180,9 +182,9 @@ class Scene:
                     sighting = self._sight(footage, index, index + 1)
                     verdicts.update(sighting.recognised)
                     if sighting.usable[0]:
-                        self._updater.add(
-                            sighting, partial(self._levels, footage, index, index + 1, 1), patience
-                        )
+                        latest, self._latest = self._latest, None
+                        read = partial(self._levels, footage, index, index + 1, 1)
+                        self._updater.add(sighting, read, patience, latest)
         _check_camera(verdicts)
 
     def _footage(self, frames: Any) -> Footage:
@@ -247,6 +249,8 @@ class Scene:
 
     def _masks(self, sighting: Sighting, backgrounds: Tensor) -> Tensor:
         masks = foreground_masks(log_ratio(sighting.pictures, backgrounds), backgrounds, self._known.noise)
+        if len(masks) == 1 and self.estimator == "interpolation":
+            self._latest = Reading(sighting.pictures, backgrounds.clone(), masks.clone())
         masks[~torch.tensor(sighting.usable)] = 0
         return self._known.view.onto_frames(sighting, masks.permute(0, 2, 3, 1)) >= 0.5
 

@@ -17,12 +17,21 @@ FEATURES = 6
 
 def describe(ratio: Tensor, level: Tensor, noise: Tensor) -> Tensor:
     """The network's input, from (B, C, h, w) log ratios, the background's level and the usual deviation."""
-    red, green, blue = ratio.expand(-1, 3, -1, -1).split(1, 1)
-    behind = level.log()
-    planes = [(red + green + blue) / 3, red - blue, 2 * green - red - blue, behind - box_mean(behind)]
-    changes = torch.cat(planes, 1).mul_(4)
-    levels = [(noise + 0.004).log_().add_(3.7).expand_as(behind), behind - 4.5]
-    return torch.cat([changes * (changes.abs() + 0.25).rsqrt_(), *levels], 1)
+    red, green, blue = ratio.expand(-1, 3, -1, -1).unbind(1)
+    # Written in place: fresh memory of this size costs more than the arithmetic.
+    features = ratio.new_empty(FEATURES, *red.shape)
+    brightness, warmth, greenness, texture, deviation, behind = features
+    torch.log(level[:, 0], out=behind)
+    torch.add(red, blue, out=brightness)
+    torch.sub(red, blue, out=warmth).mul_(4)
+    torch.sub(brightness, green, alpha=2, out=greenness).mul_(-4)
+    brightness.add_(green).mul_(4 / 3)
+    torch.sub(behind, box_mean(behind[:, None])[:, 0], out=texture).mul_(4)
+    for change in features[:4]:
+        change *= change.abs().add_(0.25).rsqrt_()
+    deviation[:, None].copy_(noise).add_(0.004).log_().add_(3.7)
+    behind -= 4.5
+    return features.transpose(0, 1)
 
 
 class Segmenter(nn.Module):
@@ -39,13 +48,15 @@ class Segmenter(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         height, width = features.shape[2:]
-        features = F.pad(features, (0, -width % 4, 0, -height % 4), mode="replicate")
-        fine = self.fine(features.contiguous(memory_format=torch.channels_last)).relu_()
+        features = features.contiguous(memory_format=torch.channels_last)
+        if height % 4 or width % 4:
+            features = F.pad(features, (0, -width % 4, 0, -height % 4), mode="replicate")
+        fine = self.fine(features).relu_()
         coarse = self.down(fine)
         for layer in self.wide:
-            coarse = coarse + layer(coarse.relu())
-        merged = self.merge((fine + F.pixel_shuffle(self.up(coarse.relu()), 2)).relu_()).relu_()
-        return F.pixel_shuffle(self.head(merged), 2)[..., :height, :width]
+            coarse = layer(coarse.relu()).add_(coarse)
+        merged = self.merge(F.pixel_shuffle(self.up(coarse.relu_()), 2).add_(fine).relu_()).relu_()
+        return F.pixel_shuffle(self.head(merged).contiguous(), 2)[..., :height, :width]
 
 
 def load_segmenter(path: str | Path) -> Segmenter:

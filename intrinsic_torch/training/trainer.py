@@ -43,7 +43,14 @@ class TrainSettings:
     accelerate: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("batch_size", "learning_rate", "expert_speed", "max_gradient_norm", "log_every", "validate_every"):
+        for name in (
+            "batch_size",
+            "learning_rate",
+            "expert_speed",
+            "max_gradient_norm",
+            "log_every",
+            "validate_every",
+        ):
             if not 0 < getattr(self, name) < math.inf:
                 raise InputError(f"{name} must be positive; got {getattr(self, name)}")
         for name in ("steps", "minutes", "weight_decay", "warmup_steps", "checkpoint_seconds"):

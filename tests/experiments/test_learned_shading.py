@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -22,18 +20,12 @@ TINY = [
 ]
 
 
-def run(command, folder, *overrides):
-    assert main(command, [*overrides, "device=cpu", f"hydra.run.dir={folder}"]) == 0
-    return json.loads((folder / "metrics.json").read_text())
-
-
-def test_training_on_generated_pages_lowers_the_loss_on_others(tmp_path, monkeypatch):
+def test_training_on_generated_pages_lowers_the_loss_on_others(run, tmp_path, monkeypatch):
     monkeypatch.setattr(learned_shading, "bsd", lambda split, _: learned_shading.embedded_photos(split))
     monkeypatch.setattr(learned_shading, "_HELD_OUT_SIDE", 48)
     settings = [
         "experiment=document",
         "data.limit=2",
-        "bound_weights=true",
         *TINY,
         "train.learning_rate=0.01",
     ]
@@ -47,7 +39,7 @@ def test_training_on_generated_pages_lowers_the_loss_on_others(tmp_path, monkeyp
     assert losses[1] < 0.8 * losses[0]
 
 
-def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(tmp_path):
+def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(run, tmp_path):
     batch = simple_shapes(6, 48)
     for index in range(len(batch)):
         for role, images in (("image", batch.observed), ("shading", batch.target)):

@@ -1,8 +1,5 @@
-import json
-
 from intrinsic_torch import Scene
 from intrinsic_torch.data.street import Street
-from intrinsic_torch.experiments.main import main
 from intrinsic_torch.io.images import write_image
 from intrinsic_torch.scene.segmenter import WEIGHTS
 
@@ -15,12 +12,7 @@ SMALL = [
 ]
 
 
-def run(command, folder, *overrides):
-    assert main(command, [*overrides, "device=cpu", f"hydra.run.dir={folder}"]) == 0
-    return json.loads((folder / "metrics.json").read_text())
-
-
-def test_eigenspace_gives_the_papers_table_and_figures_and_a_scene_that_scores_the_same(tmp_path):
+def test_eigenspace_gives_the_papers_table_and_figures_and_a_scene_that_scores_the_same(run, tmp_path):
     trained = run("train", tmp_path / "train", *SMALL)
     assert (
         trained["interpolation"]["flicker_left"]
@@ -39,7 +31,7 @@ def test_eigenspace_gives_the_papers_table_and_figures_and_a_scene_that_scores_t
     )
 
 
-def test_eigenspace_takes_a_folder_of_grey_frames(tmp_path):
+def test_eigenspace_takes_a_folder_of_grey_frames(run, tmp_path):
     for number, frame in enumerate(Street(20, 40, 50, days=0.2, traffic=0).images()):
         write_image(tmp_path / "frames" / f"{number}.png", frame[..., 1])
     scores = run(
@@ -52,7 +44,7 @@ def test_eigenspace_takes_a_folder_of_grey_frames(tmp_path):
     assert scores["interpolation"]["flicker_left"] < 0.5
 
 
-def test_the_segmenter_trains_and_the_shipped_one_beats_a_threshold(tmp_path):
+def test_the_segmenter_trains_and_the_shipped_one_beats_a_threshold(run, tmp_path):
     small = ["experiment=foreground", "crops=64"]
     trained = run("train", tmp_path / "train", *small, "train.steps=3", f"init={WEIGHTS}")
     assert trained["segmenter"]["f_measure"] > trained["threshold"]["f_measure"]

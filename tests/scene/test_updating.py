@@ -4,6 +4,7 @@ import torch
 
 from intrinsic_torch import Scene
 from intrinsic_torch.data.street import Street
+from intrinsic_torch.scene import updating
 from intrinsic_torch.scene.metrics import flicker_left
 
 BOX = np.s_[:, 38:50, 14:34]
@@ -58,3 +59,26 @@ def test_one_frame_at_a_time_is_the_same_as_all_at_once(street):
         with torch.inference_mode():
             second.update(frame)
     assert np.array_equal(first.normalize(street.test), second.normalize(street.test))
+
+
+def test_asking_for_masks_does_not_change_what_is_learned(street):
+    watched, unwatched = Scene.fit(street.train[:10]), Scene.fit(street.train[:10])
+    for index, frame in enumerate(street.train[10:24]):
+        # The frame itself, another one, or none.
+        for asked in ([frame], [street.test[0]], [])[index % 3]:
+            watched.analyse(asked)
+        watched.update(frame)
+        unwatched.update(frame)
+    assert all(map(np.array_equal, watched.analyse(street.test), unwatched.analyse(street.test)))
+
+
+def test_steady_light_is_seldom_learned_and_a_new_one_at_once(monkeypatch):
+    morning, evening = (np.stack(list(Street(120, 48, 64, traffic=0).images()))[at] for at in (20, 100))
+    scene, cleanings = Scene.fit(np.stack([morning] * 30), window=1), []
+    clean = updating.without_objects
+    monkeypatch.setattr(updating, "without_objects", lambda *given: cleanings.append(1) or clean(*given))
+    scene.update(np.stack([morning] * 60))
+    assert 1 <= len(cleanings) <= 4
+    before = np.abs(scene.normalize(evening) / 255 - scene.reflectance).mean()
+    scene.update(np.stack([evening] * 10))
+    assert np.abs(scene.normalize(evening) / 255 - scene.reflectance).mean() < before / 3

@@ -38,9 +38,10 @@ def pages(canvas: Canvas, stock: Stock) -> Layers:
 
 
 def _paper_colour(canvas: Canvas) -> Tensor:
-    """Mostly near white; some paper is yellowed or dyed, more so in places, and some lamps are far from white."""
+    """Mostly near white. Some paper is yellowed or dyed, more so in places, and some lamps are coloured."""
     depth = 1 + canvas.swell(canvas.uniform(80, 250)) * canvas.uniform(0, 0.3)
-    return (tint(canvas, canvas.either(0.7, canvas.uniform(0, 0.2), canvas.uniform(0.2, 0.7))).log() * depth).exp()
+    strength = canvas.either(0.7, canvas.uniform(0, 0.2), canvas.uniform(0.2, 0.7))
+    return tint(canvas, strength * depth)
 
 
 def _ink(canvas: Canvas) -> Tensor:
@@ -99,7 +100,9 @@ def _panel(canvas: Canvas, stock: Stock, artwork: Tensor, u: Tensor, v: Tensor) 
     marks = torch.maximum(words, rules * canvas.chance(0.3))
     box = torch.lerp(fill + (1 - fill) * bands, ink, marks)
     shapes = patches(canvas, canvas.log_uniform(20, 160))
-    box = box * torch.lerp(torch.ones_like(fill), colours(canvas) ** canvas.uniform(0.4, 1), shapes * canvas.chance(0.3))
+    box = box * torch.lerp(
+        torch.ones_like(fill), colours(canvas) ** canvas.uniform(0.4, 1), shapes * canvas.chance(0.3)
+    )
     return canvas.either(0.6, box, canvas.either(0.7, photo, canvas.pick(artwork)))
 
 

@@ -74,7 +74,9 @@ class _Camera:
         """The picture that is saved, back in linear light."""
         canvas = self.canvas
         shot = canvas.log_uniform(0.002, 0.03)
-        encoded = linear_to_srgb(self.tone(light + self.glare + sensor_noise(light, shot, 0.08 * shot, canvas)))
+        encoded = linear_to_srgb(
+            self.tone(light + self.glare + sensor_noise(light, shot, 0.08 * shot, canvas))
+        )
         grey = encoded.mean(1, keepdim=True)
         encoded = encoded + (grey - soften(grey, 1)) * (canvas.uniform(0, 1.2) * canvas.chance(0.4))
         compressed = jpeg(encoded, 101 - canvas.log_uniform(2, 35), canvas.chance(0.7) > 0)

@@ -8,6 +8,8 @@ from intrinsic_torch.data.synthetic.canvas import Canvas
 from intrinsic_torch.data.synthetic.measured import Measured
 from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
 from intrinsic_torch.data.synthetic.paper import crumpled_paper, simple_shapes
+from intrinsic_torch.data.synthetic.shots import page_shot
+from intrinsic_torch.data.synthetic.solids import Layers
 from intrinsic_torch.data.synthetic.stock import make_stock
 from intrinsic_torch.errors import InputError
 
@@ -47,6 +49,16 @@ def test_dividing_a_page_by_its_shading_leaves_white_paper():
     batch = maker(Mix(pages=1, takes=1), torch.device("cpu"), 96)(16, torch.Generator().manual_seed(0))
     paper = (batch.observed / batch.target).mean(1).flatten(1).quantile(0.8, dim=1)
     assert paper.median().item() == pytest.approx(1, abs=0.04)
+
+
+def test_print_in_a_shadow_has_the_albedo_of_print_in_the_light():
+    albedo, shading = torch.ones(64, 3, 48, 48), torch.ones(64, 1, 48, 48)
+    albedo[:, :, 16:32], shading[..., 24:] = 0.3, 0.2
+    batch = page_shot(Canvas(64, 48, torch.Generator().manual_seed(0)), Layers(shading, albedo, shading > 0))
+    lit, shaded = (
+        (batch.observed / batch.target)[:, :, 21:27, at : at + 12].mean((1, 2, 3)) for at in (4, 32)
+    )
+    assert (lit / shaded).log().abs().mean() < 0.04
 
 
 def test_views_of_a_measured_example_keep_its_albedo(device):
