@@ -8,23 +8,22 @@ shipped: document
 subject: page
 mix: {pages: 1, measured: 0}
 fine:
-  widths: [32, 48, 64, 64, 64]
-  blocks: [1, 2, 2, 2, 2]
-  solver_steps: 5
+  widths: [48, 64, 96, 128, 96]
+  blocks: [2, 4, 3, 2, 2]
+  solver_steps: 6
   preconditioner: spectral
-  feature_gain: 2
 bound_weights: true
-crop: 256
+crop: 288
 bulk: 8
 train:
-  steps: 4000
+  steps: 12000
   batch_size: 4
-  learning_rate: 3e-3
+  learning_rate: 8e-4
   weight_decay: 0.1
   momentum: 0.85
-  expert_speed: 3
+  expert_speed: 5
   warmup_steps: 50
   log_every: 100
-  validate_every: 1000
+  validate_every: 4000
   checkpoint_seconds: 60
   accelerate: true

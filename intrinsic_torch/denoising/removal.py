@@ -12,7 +12,7 @@ from intrinsic_torch.models import model_for
 
 TILE = 768
 # The stronger the noise, the further the network looks. These keep tiles within a grey level of the whole.
-_HALO, _WIDE_HALO, _WIDE_HALO_ABOVE = 32, 64, 16 / 255
+_HALO, _WIDE_HALO, _WIDE_HALO_ABOVE = 32, 48, 16 / 255
 _GAUGE_WINDOW = 96
 _GAUGE_WINDOWS_ACROSS = 8
 _STRONGEST_TRAINED_NOISE = 75 / 255

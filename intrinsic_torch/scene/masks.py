@@ -34,5 +34,5 @@ def foreground_masks(ratio: Tensor, backgrounds: Tensor, noise: Tensor) -> Tenso
     logits = shipped_segmenter(ratio.device)(describe(ratio, level, noise * noisier))
     masks, doubtful = (logits > SURE).byte(), (logits > DOUBTFUL).byte()
     for _ in range(4):
-        masks = dilate(masks).mul_(doubtful)
+        masks = dilate(masks).bitwise_and_(doubtful)
     return masks.float()
