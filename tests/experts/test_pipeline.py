@@ -1,8 +1,14 @@
+from unittest.mock import patch
+
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from skimage import data
 
+from intrinsic_torch import decompose, denoise, load_model
+from intrinsic_torch.experts import descriptors
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.noise_gauge import measured_profile, noise_level, white_profile
 from intrinsic_torch.experts.pipeline import Pipeline
@@ -51,3 +57,27 @@ def test_white_noise_has_a_flat_profile(channels):
 def test_the_noise_level_is_the_deviation_of_a_pixel():
     noise = 0.1 * torch.randn(1, 1, 200, 200) + 0.03 * torch.randn(1, 3, 200, 200)
     assert float(noise_level(measured_profile(noise))) == pytest.approx(float(noise.std()), rel=0.01)
+
+
+@given(height=st.integers(1, 40), width=st.integers(1, 40), samples=st.integers(1, 2000))
+def test_the_size_of_the_bands_does_not_change_the_result(height, width, samples):
+    model, image, context = two_stages(), torch.rand(2, 3, height, width), torch.rand(2, 1, height, width)
+    with patch.object(descriptors, "SAMPLES_AT_ONCE", samples):
+        banded = model(image, context)
+    torch.testing.assert_close(banded, model(image, context), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["grey", "colour", "document"])
+def test_every_block_of_a_shipped_network_is_at_work(name):
+    model, awake = load_model(name), []
+    for label, layer in model.named_modules():
+        if label.endswith(".first"):
+            layer.register_forward_hook(
+                lambda *call: awake.append((call[2].amax((0, 2, 3)) > 0).float().mean())
+            )
+    photo = data.astronaut()[::2, ::2] / 255
+    if name == "document":
+        decompose(photo, model=model)
+    else:
+        denoise(photo + np.random.default_rng(0).normal(0, 0.1, photo.shape), 0.1, model=model)
+    assert min(awake) > 0.5
