@@ -101,16 +101,14 @@ class ExpertBoost(nn.Module):
 
         # Samples go last within each sequence, so that the products below run along contiguous memory.
         blended = blended.mT[:, :, : outputs // groups * (terms + 1)].contiguous()
-        slopes, constants, weights = blended.view(-1, 1, outputs, terms + 1, length).split(
-            [terms - 1, 1, 1], 3
-        )
+        blended = blended.view(-1, 1, outputs, terms + 1, length)
+        slopes, constants, weights = blended.split([terms - 1, 1, 1], 3)
         channels = regressors.shape[1]
         if count % length:
             regressors = F.pad(regressors, (0, 0, 0, 0, 0, -count % length))
         regressors = regressors.reshape(-1, length, channels * (terms - 1)).mT.contiguous()
-        estimates = (slopes * regressors.view(-1, channels, 1, terms - 1, length)).sum(3) + constants[
-            ..., 0, :
-        ]
+        regressors = regressors.view(-1, channels, 1, terms - 1, length)
+        estimates = (slopes * regressors).sum(3) + constants.squeeze(3)
         return (
             estimates.movedim(0, 2).flatten(2)[..., :count],
             weights[:, 0, :, 0].movedim(0, 1).flatten(1)[..., :count],

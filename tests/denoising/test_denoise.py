@@ -150,8 +150,10 @@ def test_either_model_takes_either_kind_of_image():
 
 
 @pytest.mark.parametrize("kind", PHOTOS)
-def test_the_fixed_solver_steps_reach_the_exact_solve(kind):
+def test_the_fixed_solver_steps_are_as_good_as_the_exact_solve(kind):
     image, model = noisy(PHOTOS[kind], 0.15), load_model(kind)
     quick = denoise(image, 0.15, model=model)
     model.stages[0].solver = ToTolerance()
-    assert decibels(denoise(image, 0.15, model=model), quick) > 55
+    exact = denoise(image, 0.15, model=model)
+    assert decibels(exact, quick) > 48
+    assert decibels(PHOTOS[kind], quick) > decibels(PHOTOS[kind], exact) - 0.02
