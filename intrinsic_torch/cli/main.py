@@ -1,8 +1,6 @@
 """The `intrinsic-torch` command. Commands import torch only once they run, so that help is immediate."""
 
 import argparse
-import atexit
-import gc
 import logging
 import signal
 import sys
@@ -53,8 +51,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if "run" not in options:
         parser.print_help(sys.stderr)
         return 2
-    # Searching torch's objects for cycles as the interpreter closes takes a third of a second.
-    atexit.register(gc.freeze)
     # The decoders remark on harmless flaws in files. What matters reaches the user as an error.
     warnings.filterwarnings("ignore", module="PIL")
     logging.getLogger("tifffile").disabled = True
