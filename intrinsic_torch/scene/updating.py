@@ -99,8 +99,10 @@ class Updater:
         self._stood_for = (self._stood_for + torch.where(covered & same, 1, -2)).clamp_(min=0)
         self._appearance = appearance
         settled = (self._stood_for >= patience).float()
+        if not settled.any():
+            return settled
         # The rest of the same object follows at once, though its count is a little behind.
-        for _ in range(4 if settled.any() else 0):
+        for _ in range(4):
             settled = dilate(settled, 2).mul_(self._stood_for >= patience / 2)
         return settled
 

@@ -73,7 +73,7 @@ def test_asking_for_masks_does_not_change_what_is_learned(street):
 
 
 def test_steady_light_is_seldom_learned_and_a_new_one_at_once(monkeypatch):
-    morning, evening = (np.stack(list(Street(120, 48, 64, traffic=0).images()))[at] for at in (20, 100))
+    morning, evening = (Street(120, 48, 64, traffic=0)[at].image for at in (20, 100))
     scene, cleanings = Scene.fit(np.stack([morning] * 30), window=1), []
     clean = updating.without_objects
     monkeypatch.setattr(updating, "without_objects", lambda *given: cleanings.append(1) or clean(*given))
