@@ -177,7 +177,8 @@ def _campus(settings: Settings, folder: Path) -> Comparison:
 
 
 def _mit(settings: Settings, root: Path) -> Comparison:
-    from intrinsic_torch.data.mit import FOLDS, MeasuredPair, mit_objects
+    from intrinsic_torch.data.batches import MeasuredPair
+    from intrinsic_torch.data.mit import FOLDS, mit_objects
     from intrinsic_torch.shading.metrics import lmse
 
     objects = [mit_objects((name,), root, all_lights=True) for name in FOLDS[1] + FOLDS[2]]

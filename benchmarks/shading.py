@@ -12,9 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks.harness import Comparison, Contender, Settings, command
-from intrinsic_torch.data.batches import Batch
+from intrinsic_torch.data.batches import Batch, MeasuredPair
 from intrinsic_torch.data.documents import documents
-from intrinsic_torch.data.mit import MeasuredPair, mit
+from intrinsic_torch.data.mit import mit
 from intrinsic_torch.data.photos import embedded_photos
 from intrinsic_torch.experiments.learned_shading import PAGE_BASELINES, generated_pairs
 from intrinsic_torch.experiments.log_shading import fitted_baselines

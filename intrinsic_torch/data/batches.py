@@ -20,6 +20,13 @@ class Pair:
     mask: Tensor | None = None
 
 
+@dataclass(kw_only=True)
+class MeasuredPair(Pair):
+    """A pair whose albedo was measured too, and so differs a little from `observed / target`."""
+
+    albedo: Tensor
+
+
 @dataclass
 class Batch:
     """`(B, C, H, W)` images and their truth, with `(B, 1, H, W)` masks and `(B, ...)` side information."""

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.colour import linear_to_srgb, srgb_to_linear
+from intrinsic_torch.colour import LUMA, linear_to_srgb, srgb_to_linear
 
 # The example quantisation tables of the JPEG standard (ITU-T T.81, annex K), which most encoders scale.
 _LUMA_STEPS = """
@@ -71,7 +71,7 @@ def _jpeg_tables(device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     )
     places = torch.arange(8.0)
     cosines = F.normalize(torch.cos(places[:, None] * (2 * places + 1) * math.pi / 16), dim=1)
-    to_ycbcr = torch.tensor([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
+    to_ycbcr = torch.tensor([LUMA, [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
     to_rgb = torch.linalg.inv(to_ycbcr).to(device)
     return steps.to(device), torch.kron(cosines, cosines).to(device), to_ycbcr.to(device), to_rgb
 

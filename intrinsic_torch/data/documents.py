@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from intrinsic_torch.colour import srgb_to_linear
-from intrinsic_torch.data.batches import Pair
-from intrinsic_torch.data.mit import MeasuredPair
+from intrinsic_torch.data.batches import MeasuredPair, Pair
 from intrinsic_torch.data.splits import read_pixels
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.folders import list_images

@@ -11,17 +11,15 @@ from pathlib import Path
 
 from torch import Tensor
 
-from intrinsic_torch.colour import srgb_to_linear
 from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.photos import clean_pair
-from intrinsic_torch.data.splits import SPLITS, choose, read_pixels
+from intrinsic_torch.data.splits import SPLITS, choose, read_light, read_pixels
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.folders import list_images
 
 # Each is (observed, target). A second noisy shot serves as a target because its noise is independent.
 _NOISY_ROLES = (("noisy", "clean"), ("real", "mean"), ("first", "second"))
 _IMAGE_ROLES = ("image", "images", "diffuse")
-_FLOAT_SUFFIXES = (".exr", ".hdr")
 
 Files = dict[str, Path]  # one example's files, by role
 Examples = dict[str, Files]  # by name
@@ -37,10 +35,11 @@ def denoising_folder(split: str, root: str | Path) -> list[Pair]:
 
 
 def shading_folder(split: str, root: str | Path, *, linear: bool = False) -> list[Pair]:
-    """`image` and `shading` pairs, each with an optional `mask`. Files are sRGB unless `linear`, or EXR."""
+    """`image` and `shading` pairs, each with an optional `mask`. `linear` overrides the files' profiles."""
+    light = read_pixels if linear else read_light
 
     def read(name: str, files: Files) -> Pair:
-        image, shading = _read_light(files["image"], linear), _read_light(files["shading"], linear)
+        image, shading = light(files["image"]), light(files["shading"])
         _require_same_size(files["shading"], shading, image)
         if "mask" not in files:
             return Pair(name, image, shading)
@@ -55,7 +54,7 @@ def marker_folder(split: str, root: str | Path, *, linear: bool = False) -> list
     """Photos of paper drawn on in green: the ink shows in the red channel, and the green is the shading."""
 
     def read(name: str, files: Files) -> Pair:
-        photo = _read_light(files["image"], linear)
+        photo = (read_pixels if linear else read_light)(files["image"])
         if len(photo) != 3:
             raise InputError(f"{files['image']}: marker photos must be in colour")
         return Pair(name, photo[:1], photo[1:2])
@@ -155,11 +154,6 @@ def _find_shading(folder: Path) -> Examples:
     examples = _by_role(folder, (*_IMAGE_ROLES, "shading", "mask", "albedo", "reflectance"))
     _require_roles(examples, "image", "shading")
     return examples
-
-
-def _read_light(path: Path, linear: bool) -> Tensor:
-    pixels = read_pixels(path)
-    return pixels if linear or path.suffix.lower() in _FLOAT_SUFFIXES else srgb_to_linear(pixels)
 
 
 def _require_roles(examples: Examples, *roles: str) -> None:

@@ -1,11 +1,8 @@
 """The MIT intrinsic images (Grosse, Johnson, Adelson and Freeman, 2009), in linear light."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
-from torch import Tensor
-
-from intrinsic_torch.data.batches import Pair
+from intrinsic_torch.data.batches import MeasuredPair, Pair
 from intrinsic_torch.data.downloads import PublicSet
 from intrinsic_torch.data.splits import choose, read_pixels
 from intrinsic_torch.errors import InputError
@@ -19,13 +16,6 @@ FOLDS = {
 }
 VALIDATION = ("apple", "pear", "phone", "potato")
 _LIGHTS = tuple(f"light{number:02}" for number in range(1, 11))
-
-
-@dataclass(kw_only=True)
-class MeasuredPair(Pair):
-    """A pair whose albedo was measured too, and so differs a little from `observed / target`."""
-
-    albedo: Tensor
 
 
 def mit(split: str, root: str | Path | None = None, *, fold: int = 1, all_lights: bool = False) -> list[Pair]:

@@ -11,9 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from intrinsic_torch.colour import luma
 from intrinsic_torch.data.batches import Batch, Crops, Pair, concatenate
 from intrinsic_torch.data.camera import Draws, photograph, quantise
-from intrinsic_torch.data.photos import clean_pair, luma
+from intrinsic_torch.data.photos import clean_pair
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.noise_gauge import measured_profile, white_profile
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch.nn.functional as F
 from torch import Tensor
 
+from intrinsic_torch.colour import luma
 from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.downloads import PublicSet
 from intrinsic_torch.data.splits import choose, read_pixels
@@ -86,14 +87,6 @@ def embedded_photos(split: str) -> list[Pair]:
 
 def clean_pair(name: str, photo: Tensor) -> Pair:
     return Pair(name, photo, photo)
-
-
-def luma(photo: Tensor) -> Tensor:
-    """`(..., 1, H, W)` grey by the weights of BT.601, from encoded colour or grey."""
-    if photo.shape[-3] == 1:
-        return photo
-    red, green, blue = photo.split(1, dim=-3)
-    return 0.299 * red + 0.587 * green + 0.114 * blue
 
 
 def _halved_centre(photo: Tensor, side: int = 128) -> Tensor:

@@ -8,12 +8,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
-from matplotlib.figure import Figure
 
 from intrinsic_torch.data.street import Street, StreetFrame
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.run import Metrics, Run
+from intrinsic_torch.experiments.scene_figures import show_eigenspace, show_frames
 from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of
 from intrinsic_torch.io.folders import list_images
 from intrinsic_torch.io.frames import ImageSequence
@@ -24,7 +23,6 @@ from intrinsic_torch.scene.estimators import ESTIMATORS
 from intrinsic_torch.scene.metrics import contrast_kept, flicker_left, mask_scores
 from intrinsic_torch.scene.scene import Scene
 from intrinsic_torch.scene.storage import FEWEST_LIGHTS, MOST_LIGHTS
-from intrinsic_torch.scene.view import OFFSET
 
 TABLE_RATIOS = (0.845, 0.9, 0.95)  # With the eigenspace's own 0.99, the columns of the paper's table.
 TEST_PIXELS = 20_000_000
@@ -124,8 +122,8 @@ def _score(config: Config, run: Run, scene: Scene, footage: Footage) -> Metrics:
             metrics[name] |= mask_scores(
                 scene.foreground(frames), np.stack([each.foreground for each in truth])
             )
-    _show_frames(run, scene, frames[:: max(1, len(frames) // SHOWN)][:SHOWN])
-    _show_eigenspace(run, scene.eigenspace)
+    show_frames(run, scene, frames[:: max(1, len(frames) // SHOWN)][:SHOWN])
+    show_eigenspace(run, scene.eigenspace)
     return metrics | _lookup_table(scene.eigenspace)
 
 
@@ -161,46 +159,3 @@ def _lookup_table(space: IlluminationEigenspace) -> Metrics:
             "compression": part.compression,
         }
     return rows
-
-
-def _show_frames(run: Run, scene: Scene, frames: np.ndarray) -> None:
-    offset = OFFSET / 255
-    reflectance = np.atleast_3d(scene.reflectance) + offset
-    scene.estimator = "nearest"
-    light = scene.illumination(frames)
-    stages = {
-        "input": frames,
-        "pseudo illumination": (frames + offset) / reflectance / 2,
-        "estimate": light / 2,
-    }
-    _show(run, "lookup", stages | {"background": light * reflectance - offset})
-    results = {"input": frames, "nearest": scene.normalize(frames)}
-    scene.estimator = "interpolation"
-    _show(
-        run,
-        "normalised",
-        results
-        | {"interpolation": scene.normalize(frames), "foreground": scene.foreground(frames)[..., None]},
-    )
-
-
-def _show(run: Run, name: str, columns: dict[str, np.ndarray]) -> None:
-    run.dashboard.pictures(
-        name, {title: list(torch.from_numpy(stack).permute(0, 3, 1, 2)) for title, stack in columns.items()}
-    )
-
-
-def _show_eigenspace(run: Run, space: IlluminationEigenspace) -> None:
-    points = torch.nn.functional.pad(space.coordinates, (0, 2))[:, :3].cpu().numpy()
-    figure = Figure(figsize=(6, 5), layout="constrained")
-    axes = figure.add_subplot(projection="3d", xlabel="first", ylabel="second", zlabel="third")
-    figure.colorbar(
-        axes.scatter(*points.T, c=range(len(points))), label="stored light, in order of time", pad=0.12
-    )
-    run.dashboard.figure("coordinates", figure)
-
-    cumulative = space.cumulative_ratio.tolist()
-    figure = Figure(figsize=(5, 3.5), layout="constrained")
-    axes = figure.add_subplot(xlabel="dimension", ylabel="cumulative contribution ratio", ylim=(0, 1))
-    axes.plot(range(1, len(cumulative) + 1), cumulative, marker=".")
-    run.dashboard.figure("cumulative_ratio", figure)

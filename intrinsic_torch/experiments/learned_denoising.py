@@ -6,9 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from intrinsic_torch.colour import luma
 from intrinsic_torch.data.batches import Batch, Pair, seeded_batches
 from intrinsic_torch.data.noisy import NoiseMix, NoisyCrops
-from intrinsic_torch.data.photos import clean_pair, luma, public_photos
+from intrinsic_torch.data.photos import clean_pair, public_photos
 from intrinsic_torch.data.polyu import polyu
 from intrinsic_torch.denoising.api import denoise
 from intrinsic_torch.denoising.exposure import to_working_range, working_range

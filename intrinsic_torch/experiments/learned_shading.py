@@ -18,10 +18,9 @@ from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.datasets import shading_pairs
 from intrinsic_torch.experiments.learned_training import new_model, train_and_save
 from intrinsic_torch.experiments.log_shading import fitted_baselines
-from intrinsic_torch.experiments.paper_shading import decomposer
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
-from intrinsic_torch.experiments.scoring import ShadingEstimator, score_pages, score_shading
+from intrinsic_torch.experiments.scoring import ShadingEstimator, decomposer, score_pages, score_shading
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model

@@ -21,11 +21,10 @@ from intrinsic_torch.experiments.log_shading import (
 )
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import bounded, one_of, positive
-from intrinsic_torch.experiments.scoring import ShadingEstimator, score_shading
+from intrinsic_torch.experiments.scoring import ShadingEstimator, decomposer, score_shading
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model, save_model
-from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.baselines import ClassifiedDerivatives
 from intrinsic_torch.training import trainer
 
@@ -156,7 +155,3 @@ def _learn_descriptor(training: Sequence[Pair], config: Config, run: Run, label:
         lambda name, value, step: run.dashboard.scalars({f"{label}/{name}": value}, step),
     )
     return model.requires_grad_(False)
-
-
-def decomposer(model: Pipeline) -> ShadingEstimator:
-    return lambda image, mask: decompose(image, mask, linear=True, model=model).shading

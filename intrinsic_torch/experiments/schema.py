@@ -38,7 +38,7 @@ class DataConfig:
     root: str | None = None  # a public set is downloaded when this is not given
     split: str = one_of("test", SPLITS)  # the one that is scored
     limit: int | None = positive(None)  # use only this many examples of each split
-    linear: bool = False  # your own shading images are in linear light, not sRGB
+    linear: bool = False  # your own shading images are in linear light, whatever their profiles say
     fold: int = one_of(1, (1, 2))  # MIT: the fold to train on; the other is the test set
     all_lights: bool = False  # MIT: also train on each object's ten other lights
 

@@ -8,10 +8,11 @@ from torch import Tensor
 from tqdm import tqdm
 
 from intrinsic_torch.colour import linear_to_srgb
-from intrinsic_torch.data.batches import Batch, Pair
-from intrinsic_torch.data.mit import MeasuredPair
+from intrinsic_torch.data.batches import Batch, MeasuredPair, Pair
 from intrinsic_torch.denoising.metrics import high_pass_psnr, psnr, ssim
 from intrinsic_torch.experiments.run import Metrics, Run
+from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.metrics import lmse, mean_removed_error
 from intrinsic_torch.shading.model import BLACK, mean_brightness
 from intrinsic_torch.shading.page_scores import page_psnr
@@ -35,6 +36,10 @@ def with_noise(pairs: Sequence[Pair], sigma: float, seed: int = 0) -> list[Pair]
         else pair
         for pair in pairs
     ]
+
+
+def decomposer(model: Pipeline) -> ShadingEstimator:
+    return lambda image, mask: decompose(image, mask, linear=True, model=model).shading
 
 
 def score_denoisers(

@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from intrinsic_torch.colour import LUMA
 from intrinsic_torch.errors import InputError
-
-LUMA = (0.299, 0.587, 0.114)
 
 
 class Footage:

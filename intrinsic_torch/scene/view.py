@@ -54,7 +54,7 @@ class View:
         self._landmarks = Landmarks(self.working)
         self._tint = self.working / with_colours(self.working, 1)
         level, spread, colour = summary(self.working[None])
-        self._daylight = max(OFFSET + 30, 0.6 * float(level))
+        self._dusk, self._twilight = max(OFFSET + 30, 0.6 * float(level)), 0.4 * float(level)
         self._has_picture, self._has_colour = bool(spread > 4), bool(colour > 4)
 
     def sight(self, pictures: Tensor) -> Sighting:
@@ -64,8 +64,11 @@ class View:
         chance = self._landmarks.chance
         is_grey, is_blank = (colour < 1.5) & self._has_colour, (spread < 1) & self._has_picture
         # Dusk, fog and infrared light can leave little to match, so such frames are never turned away.
-        telling = (level > self._daylight) & (spread > 12) & ~is_grey & (self.match > max(0.2, 2.5 * chance))
-        matching = match > chance + 0.13 * (self.match - chance)
+        telling = (level > self._dusk) & (spread > 12) & ~is_grey & (self.match > max(0.2, 2.5 * chance))
+        needed = chance + 0.13 * (self.match - chance)
+        matching = match > needed
+        # A view's own match fades with the light, so a dim frame must match far less to be a stranger.
+        telling &= matching | (match < needed * ((level - self._dusk) / self._twilight).clamp(0, 1).sqrt())
         grey, blank, tells, fits = torch.stack([is_grey, is_blank, telling, matching]).tolist()
         steps = drifts.tolist()
         if any(grey) or any(map(any, steps)):

@@ -3,9 +3,12 @@ import pytest
 import torch
 from PIL import Image
 
+from intrinsic_torch.cli.main import main
 from intrinsic_torch.data.folder import denoising_folder, marker_folder, shading_folder
 from intrinsic_torch.data.splits import SPLITS
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.io.images import write_image
+from intrinsic_torch.io.picture import Metadata, Picture
 
 
 def write(root, name, value=100, size=(10, 20)):
@@ -100,6 +103,27 @@ def test_shading_pairs_come_in_linear_light_with_their_masks(tmp_path, names):
     (pair,), (linear,) = shading_folder("train", tmp_path), shading_folder("train", tmp_path, linear=True)
     assert (level(pair.observed), level(pair.target), level(linear.observed)) == (55, 128, 128)
     assert pair.mask.all() and pair.mask.shape == pair.target.shape
+
+
+@pytest.mark.parametrize(("suffix", "gamma"), [("png", 1.0), ("png", 1.8), ("tif", 1.0), ("tif", 1.8)])
+def test_shading_pairs_are_decoded_by_their_own_profile(tmp_path, suffix, gamma):
+    metadata = Metadata(gamma=gamma, png_chunks=((b"gAMA", round(100_000 / gamma).to_bytes(4)),))
+    grey = Picture(np.full((20, 10, 3), 128, np.uint8), metadata)
+    for role in ("image", "shading"):
+        write_image(tmp_path / f"a_{role}.{suffix}", grey)
+    (pair,), (linear,) = shading_folder("train", tmp_path), shading_folder("train", tmp_path, linear=True)
+    assert level(pair.observed) == level(pair.target) == round(255 * (128 / 255) ** gamma)
+    assert level(linear.observed) == 128
+
+
+@pytest.mark.parametrize("suffix", ["tif", "exr"])
+def test_the_exact_shading_that_decompose_writes_can_be_trained_on(tmp_path, suffix):
+    Image.linear_gradient("L").resize((40, 40)).convert("RGB").save(tmp_path / "a.png")
+    assert main(["decompose", str(tmp_path / "a.png"), "-o", str(tmp_path), "--format", suffix]) == 0
+    (pair,) = shading_folder("train", tmp_path)
+    (as_written,) = shading_folder("train", tmp_path, linear=True)
+    assert pair.target.std() > 0.01
+    torch.testing.assert_close(pair.target, as_written.target, atol=1e-4, rtol=1e-3)
 
 
 def test_marker_observes_red_and_takes_green_as_the_shading(tmp_path):

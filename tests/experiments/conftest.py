@@ -8,10 +8,10 @@ from intrinsic_torch.experiments.main import main
 
 @pytest.fixture
 def run():
-    """Run an experiment on the CPU, in a folder, and return its metrics."""
+    """Run an experiment in a folder, by default on the CPU, and return its metrics."""
 
     def in_folder(command, folder, *overrides):
-        assert main(command, [*overrides, "device=cpu", f"hydra.run.dir={folder}"]) == 0
+        assert main(command, ["device=cpu", *overrides, f"hydra.run.dir={folder}"]) == 0
         return json.loads(Path(folder, "metrics.json").read_text())
 
     return in_folder

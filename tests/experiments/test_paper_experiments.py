@@ -51,11 +51,6 @@ def shading():
     return ["data=marker", "data.root=sheets", "data.linear=true", *TINY]
 
 
-def run(command, overrides, folder):
-    assert main(command, [*overrides, f"hydra.run.dir={folder}"]) == 0
-    return json.loads(Path(folder, "metrics.json").read_text())
-
-
 def weights(folder):
     return load_model(Path(folder, "model.safetensors")).state_dict()
 
@@ -65,8 +60,8 @@ def printed_arguments(output, command):
     return words[[Path(word).stem for word in words].index(command) + 1 :]
 
 
-def test_training_fills_its_folder_and_prints_a_command_that_scores_it(denoising, device, capsys):
-    metrics = run("train", [*denoising, f"device={device}"], "run 1")
+def test_training_fills_its_folder_and_prints_a_command_that_scores_it(run, denoising, device, capsys):
+    metrics = run("train", "run 1", *denoising, f"device={device}")
     assert metrics["model"]["psnr"] > metrics["input"]["psnr"] + 1
     assert yaml.safe_load(Path("run 1/config.yaml").read_text("utf-8"))["boost"]["n_experts"] == 12
     assert (weights("run 1")["stages.0.experts.alpha"] != 1).any()
@@ -77,23 +72,21 @@ def test_training_fills_its_folder_and_prints_a_command_that_scores_it(denoising
     assert set(tags["images"]) == {path.stem for path in Path("run 1/figures").iterdir()}
     assert set(tags["images"]) == {"prototypes_experts", "progress", "test"}
 
-    scored = run("evaluate", printed_arguments(capsys.readouterr().out, "evaluate"), "run 1")
+    scored = run("evaluate", "run 1", *printed_arguments(capsys.readouterr().out, "evaluate"))
     assert scored["model"] == pytest.approx(metrics["model"], rel=1e-4)
     assert yaml.safe_load(Path("run 1/config.yaml").read_text("utf-8"))["checkpoint"] is None
 
 
-def test_shading_paper_reports_the_papers_rows_and_criteria(shading, device):
+def test_shading_paper_reports_the_papers_rows_and_criteria(run, shading, device):
     metrics = run(
         "train",
-        [
-            "experiment=shading_paper",
-            "learned_steps=2",
-            *shading,
-            "crop_size=32",
-            "train.steps=25",
-            f"device={device}",
-        ],
         "run",
+        "experiment=shading_paper",
+        "learned_steps=2",
+        *shading,
+        "crop_size=32",
+        "train.steps=25",
+        f"device={device}",
     )
     assert list(metrics) == [
         "input",
@@ -115,23 +108,23 @@ def test_shading_paper_reports_the_papers_rows_and_criteria(shading, device):
     ("experiment", "baseline", "metric", "sign"),
     [("shading", "retinex", "mse", -1), ("denoise", "input", "psnr", 1)],
 )
-def test_without_a_checkpoint_the_shipped_model_is_scored(capsys, experiment, baseline, metric, sign):
-    metrics = run("evaluate", [f"experiment={experiment}", "data.limit=1"], "run")
+def test_without_a_checkpoint_the_shipped_model_is_scored(run, capsys, experiment, baseline, metric, sign):
+    metrics = run("evaluate", "run", f"experiment={experiment}", "data.limit=1")
     assert f"shipped model, {experiment}_small" in capsys.readouterr().out
     assert sign * metrics["model"][metric] > sign * metrics[baseline][metric]
 
 
-def test_a_learned_model_is_scored_but_not_boosted(denoising, capsys):
+def test_a_learned_model_is_scored_but_not_boosted(run, denoising, capsys):
     stage = StageLayout(widths=[4], blocks=[0], n_experts=2, solver_steps=2)
     save_model(Pipeline(Architecture("denoise", 3, stages=[stage])), "learned.safetensors")
-    metrics = run("evaluate", [*denoising, "checkpoint=learned.safetensors"], "scored")
+    metrics = run("evaluate", "scored", *denoising, "checkpoint=learned.safetensors")
     assert list(metrics) == ["input", "non_local_means", "model"]
     assert main("train", [*denoising, "init=learned.safetensors"]) == 1
     assert "experiment=finetune" in capsys.readouterr().err
 
 
-def test_init_keeps_a_models_experts_and_adds_to_them(denoising):
-    run("train", [*denoising, "init=denoise_small", "train.steps=0"], "run")
+def test_init_keeps_a_models_experts_and_adds_to_them(run, denoising):
+    run("train", "run", *denoising, "init=denoise_small", "train.steps=0")
     before, after = load_model("denoise_small").state_dict(), weights("run")
     for name in ("stages.0.experts.coefficients", "stages.0.experts.alpha"):
         assert len(after[name]) == len(before[name]) + 12
@@ -139,7 +132,7 @@ def test_init_keeps_a_models_experts_and_adds_to_them(denoising):
 
 
 @pytest.mark.parametrize("sigmas", [{"noisy": 12, "clean": 0}, {"first": 12, "second": 12}])
-def test_real_pairs_teach_their_own_noise(sigmas):
+def test_real_pairs_teach_their_own_noise(run, sigmas):
     noise = np.random.default_rng(0)
     for role, sigma in sigmas.items():
         Path("pairs", role).mkdir(parents=True)
@@ -147,20 +140,20 @@ def test_real_pairs_teach_their_own_noise(sigmas):
             clean = data.camera()[60 * index :, 200:][:64, :64].clip(40, 215)
             shot = (clean + noise.normal(0, sigma, clean.shape)).round().clip(0, 255)
             Image.fromarray(shot.astype(np.uint8)).save(f"pairs/{role}/{index}.png")
-    metrics = run("train", ["experiment=denoise", "data=folder", "data.root=pairs", *TINY], "run")
+    metrics = run("train", "run", "experiment=denoise", "data=folder", "data.root=pairs", *TINY)
     assert metrics["model"]["psnr"] > metrics["input"]["psnr"] + 0.5
     assert 255 * load_model("run/model.safetensors").architecture.sigma == pytest.approx(12, rel=0.05)
 
 
-def test_a_folder_with_another_runs_training_is_left_alone(denoising, capsys):
-    run("train", denoising, "run")
+def test_a_folder_with_another_runs_training_is_left_alone(run, denoising, capsys):
+    run("train", "run", *denoising)
     model = Path("run/model.safetensors").read_bytes()
     assert main("train", [*denoising, "sigma=20", "hydra.run.dir=run"]) == 1
     assert "sigma=10.0, not 20.0" in capsys.readouterr().err
     assert Path("run/model.safetensors").read_bytes() == model
 
 
-def test_a_killed_and_then_interrupted_run_resumes_to_the_same_model(denoising):
+def test_a_killed_and_then_interrupted_run_resumes_to_the_same_model(run, denoising):
     overrides = [*denoising, "boost.n_experts=100", "train.steps=60", "train.checkpoint_seconds=0"]
 
     def stop_once_it_has_saved(state, how):
@@ -180,11 +173,11 @@ def test_a_killed_and_then_interrupted_run_resumes_to_the_same_model(denoising):
     assert code == 130 and "Traceback" not in errors
     assert " 0/100 " not in errors
     assert main("train", printed_arguments(errors, "train")) == 0
-    run("train", overrides, "whole")
+    run("train", "whole", *overrides)
     torch.testing.assert_close(weights("stopped"), weights("whole"))
 
 
-def test_two_torchrun_workers_match_one_process(denoising):
+def test_two_torchrun_workers_match_one_process(run, denoising):
     overrides = [*denoising, "boost.random_share=1"]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     finished = subprocess.run(
@@ -193,12 +186,12 @@ def test_two_torchrun_workers_match_one_process(denoising):
     assert finished.returncode == 0, finished.stderr
     assert finished.stdout.count("To score it") == 1
     (folder,) = Path("outputs/denoise").iterdir()
-    run("train", overrides, "alone")
+    run("train", "alone", *overrides)
     assert (weights("alone")["stages.0.experts.alpha"] - 1).abs().max() > 0.1
     torch.testing.assert_close(weights(folder), weights("alone"), atol=2e-3, rtol=0)
 
 
-def test_a_joblib_sweep_gives_what_single_runs_give(denoising):
+def test_a_joblib_sweep_gives_what_single_runs_give(run, denoising):
     pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
     overrides = [*denoising, "boost.random_share=1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
     overrides[2] = overrides[2].replace("=", "='", 1) + "'"  # in a sweep, a bare comma separates values
@@ -207,5 +200,5 @@ def test_a_joblib_sweep_gives_what_single_runs_give(denoising):
     assert finished.returncode == 0, finished.stderr
     weak, strong = (json.loads(Path(f"sweep/{job}/metrics.json").read_text()) for job in (0, 1))
     assert weak["model"]["psnr"] > strong["model"]["psnr"]
-    alone = run("train", [*denoising, "boost.random_share=1", "sigma=30"], "alone")
+    alone = run("train", "alone", *denoising, "boost.random_share=1", "sigma=30")
     assert strong["model"] == pytest.approx(alone["model"], rel=1e-3)

@@ -145,6 +145,24 @@ def test_another_camera_is_refused(street):
     assert np.array_equal(street.scene.normalize(mixed)[2], mixed[2])
 
 
+def test_a_dim_frame_of_another_camera_is_still_refused(street):
+    dim = other_camera(4) * (0.8 * street.train.mean() / other_camera(4).mean())
+    with pytest.raises(InputError, match="another camera"):
+        street.scene.normalize(dim.astype(np.uint8))
+
+
+def test_dawn_and_dusk_are_not_taken_for_another_camera(shared_data):
+    video = Video(shared_data / "scenes" / "towers.mp4")
+    frames = {
+        frame.number: frame.picture.pixels
+        for frame in video.frames(pytest.fail, lambda number: number % 20 == 0 or not 25 < number < 550)
+    }
+    scene = Scene.fit([frames[number] for number in range(40, 540, 20)])
+    verdicts = scene.analyse(list(frames.values()), masks=False).recognised
+    assert False not in verdicts
+    assert verdicts.count(True) > 25
+
+
 @pytest.mark.parametrize("strangers", [20, 48])
 def test_two_cameras_are_not_learned_as_one(street, strangers):
     with pytest.raises(InputError, match="more than one view"):
