@@ -73,7 +73,7 @@ class Architecture:
     gauge_width: int = 0
     # or is made for white noise of this one standard deviation, on the 0 to 1 scale.
     sigma: float = 0.0
-    # What a shading model is for, which sets its working size and how its albedo is exposed.
+    # What a shading model is for, which sets how its albedo is exposed.
     subject: str = "scene"
 
     def __post_init__(self) -> None:

@@ -108,7 +108,10 @@ class ExpertBoost(nn.Module):
             regressors = F.pad(regressors, (0, 0, 0, 0, 0, -count % length))
         regressors = regressors.reshape(-1, length, channels * (terms - 1)).mT.contiguous()
         regressors = regressors.view(-1, channels, 1, terms - 1, length)
-        estimates = (slopes * regressors).sum(3) + constants.squeeze(3)
+        # Term by term, since all the products at once would outgrow the processor's cache.
+        estimates = constants.squeeze(3).repeat(1, channels, 1, 1).to(keys.dtype)
+        for slope, regressor in zip(slopes.unbind(3), regressors.unbind(3), strict=True):
+            estimates.addcmul_(slope, regressor)
         return (
             estimates.movedim(0, 2).flatten(2)[..., :count],
             weights[:, 0, :, 0].movedim(0, 1).flatten(1)[..., :count],
