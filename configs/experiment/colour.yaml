@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped colour denoiser.
+# The first phase of the shipped colour denoiser; colour_further is the second.
 defaults:
   - grey
 channels: 3

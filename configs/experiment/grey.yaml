@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped grey denoiser.
+# The first phase of the shipped grey denoiser; grey_further is the second.
 defaults:
   - override /data: bsd
 kind: learned_denoising
