@@ -1,5 +1,5 @@
 # @package _global_
-# The second phase of the shipped colour denoiser. First run experiment=colour with hydra.run.dir=first_phase.
+# The second phase of the shipped colour denoiser. To repeat it, give the model of experiment=colour as init.
 defaults:
   - grey_further
 channels: 3
