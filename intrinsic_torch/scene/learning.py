@@ -144,13 +144,14 @@ def _rough_view(pictures: list[Tensor]) -> View:
 
 def _aligned(pictures: list[Tensor], usable: list[bool], view: View) -> tuple[list[Tensor], list[bool]]:
     """The pictures of this view, in line with it, and their flags."""
-    own = []
+    own, strangers = [], 0
     for index, picture in enumerate(pictures):
         sighting = view.sight(picture[None].float())
-        if sighting.recognised[0] is not False:
+        strangers += sighting.recognised[0] is False
+        if not sighting.doubtful[0]:
             picture.copy_(sighting.pictures[0].clamp_(LOWEST, HIGHEST))
             own.append(index)
-    if len(own) < max(FEWEST_FRAMES, 0.8 * len(pictures)):
+    if len(own) < FEWEST_FRAMES or strangers > 0.2 * len(pictures):
         raise InputError("the frames show more than one view: a scene is learned from one fixed camera")
     return [pictures[index] for index in own], [usable[index] for index in own]
 
@@ -159,7 +160,7 @@ def _aligned_originals(originals: list[Tensor], view: View) -> list[Tensor]:
     aligned = []
     for picture, usable in zip(originals, daylight(originals), strict=True):
         sighting = view.sight(shrink(picture[None].float(), view.factor))
-        if usable and sighting.usable[0]:
+        if usable and sighting.usable[0] and not sighting.doubtful[0]:
             aligned.append(
                 picture.copy_(shifted(picture, *(-step * view.factor for step in sighting.drifts[0])))
             )

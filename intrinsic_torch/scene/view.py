@@ -32,6 +32,8 @@ class Sighting:
     grey: list[bool]
     recognised: list[bool | None]
     """Whether the frame shows this view; None where it is too dark or too plain to tell."""
+    doubtful: list[bool]
+    """Whether it matches poorly although it is light enough to tell. `fit` leaves such a frame out."""
     usable: list[bool]
     """False for another view, and for no picture at all: a dead sensor, or a filler frame."""
 
@@ -68,8 +70,9 @@ class View:
         needed = chance + 0.13 * (self.match - chance)
         matching = match > needed
         # A view's own match fades with the light, so a dim frame must match far less to be a stranger.
-        telling &= matching | (match < needed * ((level - self._dusk) / self._twilight).clamp(0, 1).sqrt())
-        grey, blank, tells, fits = torch.stack([is_grey, is_blank, telling, matching]).tolist()
+        foreign = match < needed * ((level - self._dusk) / self._twilight).clamp(0, 1).sqrt()
+        flags = [is_grey, is_blank, telling & (matching | foreign), matching, telling & ~matching]
+        grey, blank, tells, fits, doubtful = torch.stack(flags).tolist()
         steps = drifts.tolist()
         if any(grey) or any(map(any, steps)):
             moved = [
@@ -83,7 +86,7 @@ class View:
         usable = [
             verdict is not False and not empty for verdict, empty in zip(recognised, blank, strict=True)
         ]
-        return Sighting(pictures, steps, grey, recognised, usable)
+        return Sighting(pictures, steps, grey, recognised, doubtful, usable)
 
     def correction(self, sighting: Sighting, backgrounds: Tensor, colours: int) -> Tensor:
         """What to multiply the full frames by to undo their light. This uses up `backgrounds`."""

@@ -3,10 +3,12 @@ import pytest
 from PIL import Image
 
 from intrinsic_torch import InputError, Scene
+from intrinsic_torch.data.mit import FOLDS, mit_objects
 from intrinsic_torch.data.street import Street
 from intrinsic_torch.io.images import read_image
 from intrinsic_torch.io.video import Video
 from intrinsic_torch.scene.metrics import TINT, contrast_kept, flicker_left, mask_scores
+from intrinsic_torch.shading.metrics import lmse
 
 UNDER_SHADOWS, IN_THE_OPEN = np.s_[60:78, 30:54], np.s_[90:108, 130:154]
 
@@ -167,6 +169,16 @@ def test_dawn_and_dusk_are_not_taken_for_another_camera(shared_data):
 def test_two_cameras_are_not_learned_as_one(street, strangers):
     with pytest.raises(InputError, match="more than one view"):
         Scene.fit(np.concatenate([street.train, other_camera(strangers)]))
+
+
+def test_ten_lights_give_an_objects_reflectance(shared_data):
+    errors = []
+    for name in FOLDS[1] + FOLDS[2]:
+        pair, *lit = mit_objects((name,), shared_data, all_lights=True)
+        albedo = Scene.fit([each.observed for each in lit]).reflectance.mean(0, keepdim=True)
+        shading = pair.observed.mean(0, keepdim=True) / albedo
+        errors.append(float(lmse(shading, albedo, pair.target, pair.albedo, pair.mask)))
+    assert np.mean(errors) < 0.0215
 
 
 def test_towers(shared_data):
