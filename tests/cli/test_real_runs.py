@@ -71,10 +71,10 @@ def test_a_full_disk_leaves_no_video_or_scene(footage, line):
 def test_a_killed_run_leaves_no_video(command, footage):
     line = "deshadow frames -o out/a.mp4"
     with subprocess.Popen([PROGRAM, *line.split()]) as process:
-        while process.poll() is None and not list(Path("out").glob(".*")):
+        while process.poll() is None and not list(Path("out").glob(".*.mp4")):
             time.sleep(0.001)
         process.kill()
-    assert [path.name[0] for path in Path("out").iterdir()] == ["."]
+    assert {path.name[0] for path in Path("out").iterdir()} == {"."}
     assert command(line)[0] == 0
     assert [path.name for path in Path("out").iterdir()] == ["a.mp4"]
 

@@ -6,6 +6,21 @@ import pytest
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import atomic_write, remove_leftovers, write_bytes
 
+KILLED = """
+import os
+from intrinsic_torch.io.atomic import atomic_write
+
+with atomic_write("a.mp4") as first, atomic_write("b.mp4") as second:
+    second.write_text("b")
+    os._exit(1)
+"""
+SECOND_RUN = """
+from pathlib import Path
+from intrinsic_torch.io.atomic import remove_leftovers, write_bytes
+
+remove_leftovers([Path("a.mp4")])
+write_bytes("a.mp4", b"second")
+"""
 FULL_DISK = """
 import resource, sys
 import numpy as np
@@ -48,11 +63,21 @@ def test_a_folder_that_cannot_be_made(tmp_path):
         write_bytes(tmp_path / "file" / "a", b"")
 
 
-def test_only_the_named_files_leftovers_are_removed(tmp_path):
-    with atomic_write(tmp_path / "a.mp4") as first, atomic_write(tmp_path / "b.mp4") as second:
-        remove_leftovers([tmp_path / "a.mp4"])
-        assert (first.exists(), second.exists()) == (False, True)
-        first.touch()
+def test_only_what_killed_runs_left_of_the_named_files_is_removed(tmp_path):
+    subprocess.run([sys.executable, "-c", KILLED], cwd=tmp_path)
+    assert len(list(tmp_path.glob("*.mp4"))) == 2
+    remove_leftovers([tmp_path / "a.mp4"])
+    assert [path.read_text() for path in tmp_path.glob("*.mp4")] == ["b"]
+    remove_leftovers([tmp_path / "b.mp4"])
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_second_run_leaves_the_first_ones_file_alone(tmp_path):
+    with atomic_write(tmp_path / "a.mp4") as first:
+        first.write_text("first")
+        subprocess.run([sys.executable, "-c", SECOND_RUN], cwd=tmp_path, check=True)
+        assert (tmp_path / "a.mp4").read_text() == "second"
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["first"]
 
 
 def test_every_format_survives_a_full_disk(tmp_path):
