@@ -14,7 +14,7 @@ from pathlib import Path
 from intrinsic_torch.cli.cluster import map_on_ray
 from intrinsic_torch.cli.guard import OutputGuard
 from intrinsic_torch.cli.jobs import Job
-from intrinsic_torch.cli.report import Report, describe, printable
+from intrinsic_torch.cli.report import Report, describe, printable, tell_passed_over
 from intrinsic_torch.cli.tasks import Task
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import remove_leftovers
@@ -51,6 +51,7 @@ def run_batch(task: Task, options: argparse.Namespace) -> int:
             _run_here(task, jobs, report)
     if report.total == report.done == 1:
         print("wrote", " and ".join(map(printable, jobs[0].outputs.values())))
+    tell_passed_over(plan.passed_over)
     return report.exit_code
 
 

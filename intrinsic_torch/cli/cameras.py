@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,12 +12,13 @@ from pathlib import Path
 from intrinsic_torch.cli.cluster import map_on_ray
 from intrinsic_torch.cli.footage import Deshadowing, Learning, Settings, Source
 from intrinsic_torch.cli.guard import OutputGuard
-from intrinsic_torch.cli.jobs import MARKER, plan_folder
-from intrinsic_torch.cli.report import Report, describe, say
+from intrinsic_torch.cli.jobs import EARLIER_RESULTS, no_images, plan_folder
+from intrinsic_torch.cli.outputs import check_is_path, looks_like_a_file, names_a_folder, output_folder
+from intrinsic_torch.cli.report import Report, describe, say, tell_passed_over
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import remove_leftovers
-from intrinsic_torch.io.folders import list_images
-from intrinsic_torch.io.formats import is_image_name, is_writable_name
+from intrinsic_torch.io.folders import MARKER, list_images
+from intrinsic_torch.io.formats import is_image_name, is_writable_name, output_format
 from intrinsic_torch.io.video import Video
 from intrinsic_torch.io.video_writer import CONTAINERS, is_video_name
 
@@ -42,38 +44,48 @@ class Camera:
         place = Path(os.path.abspath(self.path))  # noqa: PTH100
         return place.name if place.is_dir() else place.stem if self.is_video else place.parent.name
 
-    def source(self) -> Source:
+    def source(self, passed_over: Counter[str] | None = None) -> Source:
         if not self.path.exists():
             raise InputError(f"{self.path}: no such file or folder")
         if not self.path.is_dir():
             return self.path.absolute() if self.is_video else [path.absolute() for path in self.given]
-        images = list_images(self.path.absolute())
+        others: Counter[str] = Counter()
+        found = list_images(self.path.absolute(), passed_over=others)
         results = [marker.parent for marker in self.path.absolute().glob(f"*/**/{MARKER}")]
-        images = [image for image in images if not any(map(image.is_relative_to, results))]
+        images = [image for image in found if not any(map(image.is_relative_to, results))]
+        others[EARLIER_RESULTS] += len(found) - len(images)
         if not images:
-            raise InputError(f"{self.path}: there are no images in this folder")
+            raise no_images(self.path, others)
+        if passed_over is not None:
+            passed_over.update(others)
         return images
 
 
 def learn_scenes(options: argparse.Namespace) -> int:
     cameras, output = _cameras(options.inputs), Path(options.output).absolute()
+    check_is_path(options.output)
+    if looks_like_a_file(options.output) and output.suffix.lower() != ".safetensors":
+        raise InputError(f"{options.output}: cannot write this format; a scene is a .safetensors file")
     guard = _guard(cameras, options)
 
     def plan(group: Sequence[Camera], path: Path) -> Job | None:
         sources = [camera.source() for camera in group]
         return Learning(group[0].path, sources, _settings(options), path) if guard.claim(path) else None
 
-    if _names_a_folder(options.output) or (len(cameras) > 1 and not output.suffix):
+    if names_a_folder(options.output) or (len(cameras) > 1 and not output.suffix):
         plans = [partial(plan, [each], output / f"{each.name}.safetensors") for each in cameras]
         return _run(plans, options)
     return _run([partial(plan, cameras, output)], options)
 
 
 def deshadow_cameras(options: argparse.Namespace) -> int:
-    cameras, output = _cameras(options.inputs), Path(options.output)
-    if len(cameras) > 1 and (is_video_name(output) or is_image_name(output)) and not output.is_dir():
-        raise InputError(f"{output}: with several cameras, the output is a folder")
-    if not 0.001 <= options.fps <= 1000:
+    cameras = _cameras(options.inputs)
+    check_is_path(options.output)
+    if len(cameras) > 1:
+        output_folder(options.output, "there are several cameras")
+    if options.masks is not None:
+        options.masks = output_folder(options.masks, "there is a mask for each frame")
+    if options.fps is not None and not 0.001 <= options.fps <= 1000:
         raise InputError("--fps runs from 0.001 to 1000")
     scenes = [_scene_file(camera, options.scene) for camera in cameras]
     guard = _guard(cameras, options, [scene for scene in scenes if scene])
@@ -85,20 +97,23 @@ def _plan_deshadowing(
     options: argparse.Namespace, guard: OutputGuard, among_others: bool, camera: Camera, scene: Path | None
 ) -> Job | None:
     output = Path(options.output).absolute()
-    is_file = not _names_a_folder(options.output) and (is_video_name(output) or is_image_name(output))
+    is_file = looks_like_a_file(options.output)
     inner = camera.name if among_others else ""
     video, images = None, {}
     if is_file and is_video_name(output):
         video = output
     elif camera.is_video:
-        if is_file or (output.suffix and not among_others and not _names_a_folder(options.output)):
+        if is_file or (output.suffix and not among_others and not names_a_folder(options.output)):
             raise InputError(
                 f"{options.output}: cannot write this kind of video; use {', '.join(CONTAINERS)}"
             )
         video = output / (camera.path.name if is_video_name(camera.path) else f"{camera.name}.mp4")
     elif is_file:
         if camera.path.is_dir() or len(camera.given) > 1:
-            raise InputError(f"{options.output}: the output for many frames is a folder or a video")
+            raise InputError(
+                f"{options.output}: for many frames, name a folder or a video ({', '.join(CONTAINERS)})"
+            )
+        output_format(options.output)
         images = {camera.path.absolute(): output}
     else:
         images = _frame_names(
@@ -125,7 +140,7 @@ def _plan_deshadowing(
     )
     if not (video or frames or numbered):
         return None
-    rate = Fraction(options.fps).limit_denominator(1001)
+    rate = options.fps and Fraction(options.fps).limit_denominator(1001)
     return Deshadowing(camera.path, source, _settings(options), scene, video, frames, numbered, rate)
 
 
@@ -150,10 +165,6 @@ def _scene_file(camera: Camera, given: Path | None) -> Path | None:
     return (given / f"{camera.name}.safetensors" if given.is_dir() else given).absolute()
 
 
-def _names_a_folder(output: str) -> bool:
-    return output.endswith(("/", os.sep)) or Path(output).is_dir()
-
-
 def _settings(options: argparse.Namespace) -> Settings:
     return Settings(options.device, options.estimator, options.lights, progress=not options.ray)
 
@@ -162,12 +173,14 @@ def _guard(
     cameras: Sequence[Camera], options: argparse.Namespace, others: Sequence[Path] = ()
 ) -> OutputGuard:
     inputs = [*options.inputs, *others]
+    passed_over: Counter[str] = Counter()
     for camera in cameras:
         try:
-            source = camera.source()
+            source = camera.source(passed_over)
         except InputError:  # Reported when the camera is planned.
             continue
         inputs += source if isinstance(source, list) else []
+    tell_passed_over(passed_over)
     return OutputGuard(inputs, overwrite=options.overwrite, skip_existing=options.skip_existing)
 
 

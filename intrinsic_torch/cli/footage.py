@@ -18,8 +18,8 @@ from tqdm import tqdm
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.frames import Frame, ImageSequence
 from intrinsic_torch.io.images import write_image
-from intrinsic_torch.io.video import Video
-from intrinsic_torch.io.video_writer import write_video
+from intrinsic_torch.io.video import DEFAULT_RATE, Video
+from intrinsic_torch.io.video_writer import check_holds, write_video
 
 if TYPE_CHECKING:
     from intrinsic_torch.scene.scene import Scene
@@ -47,6 +47,7 @@ class _Skips:
     def __init__(self, say: Say) -> None:
         self.say = say
         self._lines: set[str] = set()
+        self.losses: list[str] = []
 
     def __call__(self, line: str) -> None:
         if line not in self._lines:
@@ -54,8 +55,11 @@ class _Skips:
             self.say(f"{line}; skipped")
 
     def summarise(self, name: Path) -> None:
+        """Call it once the outputs are written: it fails the job if part of an input was missing."""
         if count := len(self._lines):
             self.say(f"{name}: {count} frame{'s' * (count > 1)} skipped")
+        if self.losses:
+            raise InputError("; ".join(dict.fromkeys(self.losses)))
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,8 @@ class Learning:
         return [self.output]
 
     def run(self, say: Say) -> None:
-        skips, readers = _Skips(say), [_open(source) for source in self.sources]
+        skips = _Skips(say)
+        readers = [_open(source, skips) for source in self.sources]
         for source, reader in zip(self.sources, readers, strict=True):
             _check_size(reader, readers[0].size, source if isinstance(source, Path) else source[0], self.name)
         with _sharing_cores():
@@ -88,18 +93,21 @@ class Deshadowing:
     images: dict[int, Path]
     """Where each frame goes, by its number. Those that are missing here are not written."""
     masks: dict[int, Path]
-    rate: Fraction
+    rate: Fraction | None
 
     @property
     def outputs(self) -> list[Path]:
         return [*filter(None, [self.video]), *self.images.values(), *self.masks.values()]
 
     def run(self, say: Say) -> None:
-        skips, reader = _Skips(say), _open(self.source)
+        skips = _Skips(say)
+        reader = _open(self.source, skips, self.rate)
+        source = reader if isinstance(reader, Video) else None
+        if self.video:
+            check_holds(self.video, source)
         with _sharing_cores(), ExitStack() as stack:
             scene = self._load(self.scene, reader) if self.scene else _learn([reader], self.settings, skips)
-            source = reader if isinstance(reader, Video) else None
-            rate = source.rate if source else self.rate
+            rate = source.rate if source else self.rate or DEFAULT_RATE
             append = (
                 stack.enter_context(write_video(self.video, reader.size, source, rate))
                 if self.video
@@ -107,9 +115,9 @@ class Deshadowing:
             )
             verdicts = self._stream(scene, reader, skips, append)
             self._check_camera(verdicts)
-        skips.summarise(self.name)
         if verdicts[False]:
             say(f"{self.name}: {verdicts[False]} frames do not show the scene, and are left as they were")
+        skips.summarise(self.name)
 
     def _load(self, path: Path, reader: Video | ImageSequence) -> "Scene":
         from intrinsic_torch.scene.scene import Scene
@@ -165,8 +173,8 @@ class Deshadowing:
         return verdicts
 
 
-def _open(source: Source) -> Video | ImageSequence:
-    return Video(source) if isinstance(source, Path) else ImageSequence(source)
+def _open(source: Source, skips: _Skips, rate: Fraction | None = None) -> Video | ImageSequence:
+    return Video(source, rate, skips.losses.append) if isinstance(source, Path) else ImageSequence(source)
 
 
 def _check_size(reader: Video | ImageSequence, size: tuple[int, int], name: Path, other: Path) -> None:

@@ -3,18 +3,19 @@
 import os
 import tempfile
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from intrinsic_torch.cli.guard import existing_ancestor, identity
+from intrinsic_torch.cli.report import passed_over_line
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import write_bytes
-from intrinsic_torch.io.folders import list_images
+from intrinsic_torch.io.folders import MARKER, list_images
 
-MARKER = ".intrinsic-torch-output"
+EARLIER_RESULTS = "from an earlier run"
 
 Namer = Callable[[Path], dict[str, Path]]
 """From an input's name to the name of each part that is written for it."""
@@ -32,16 +33,19 @@ class Plan:
     protected: list[Path]
     """Every file that was given or found, whether or not it has a job."""
     problems: list[str]
+    passed_over: Counter[str] = field(default_factory=Counter)
+    """The files in the input folders that are no inputs, counted by the reason."""
 
 
 def plan_folder(inputs: Sequence[Path], folder: Path, namer: Namer) -> Plan:
     """A job for each image among `inputs`, writing under `folder`, with no output shared."""
     names: dict[Path, Path] = {}
     problems: list[str] = []
+    passed_over: Counter[str] = Counter()
     seen = set()
     for given in inputs:
         try:
-            for source, name in _find(given, folder, problems):
+            for source, name in _find(given, folder, problems, passed_over):
                 if (place := (os.path.realpath(source.parent), source.name)) not in seen:
                     seen.add(place)
                     names[source] = name
@@ -57,20 +61,24 @@ def plan_folder(inputs: Sequence[Path], folder: Path, namer: Namer) -> Plan:
             and identity(made.get(found, source)) != found
         ):
             del names[source]
+            passed_over[EARLIER_RESULTS] += 1
     _separate(names, folder, namer)
     jobs = [
         Job(source, {part: folder / output for part, output in namer(name).items()})
         for source, name in names.items()
     ]
-    return Plan(jobs, protected, problems)
+    return Plan(jobs, protected, problems, passed_over)
 
 
-def _find(given: Path, output_folder: Path, problems: list[str]) -> Iterator[tuple[Path, Path]]:
+def _find(
+    given: Path, output_folder: Path, problems: list[str], passed_over: Counter[str]
+) -> Iterator[tuple[Path, Path]]:
     """Each image with its name, which includes its subfolders."""
     if not given.is_dir():
         yield given, Path(given.name)
         return
-    images = list_images(given, lambda error: problems.append(str(error)))
+    others: Counter[str] = Counter()
+    images = list_images(given, lambda error: problems.append(str(error)), others)
     outer, inner = given.resolve(), output_folder.resolve()
     if outer in inner.parents:
         inner = given / inner.relative_to(outer)
@@ -79,10 +87,17 @@ def _find(given: Path, output_folder: Path, problems: list[str]) -> Iterator[tup
         if outside and outside == images:
             write_bytes(inner / MARKER, b"")
         if (inner / MARKER).exists():
+            others[EARLIER_RESULTS] += len(images) - len(outside)
             images = outside
     if not images:
-        raise InputError(f"{given}: there are no images in this folder")
+        raise no_images(given, others)
+    passed_over.update(others)
     yield from ((image, image.relative_to(given)) for image in images)
+
+
+def no_images(folder: Path, passed_over: Counter[str]) -> InputError:
+    others = f"; {passed_over_line(passed_over)}" if passed_over.total() else ""
+    return InputError(f"{folder}: there are no images in this folder{others}")
 
 
 def _separate(names: dict[Path, Path], folder: Path, namer: Namer) -> None:

@@ -13,6 +13,7 @@ from intrinsic_torch.cli import photos, scenes
 from intrinsic_torch.cli.report import describe, say
 from intrinsic_torch.errors import IntrinsicError
 from intrinsic_torch.experiments.main import main as run_experiment
+from intrinsic_torch.io.console import escape_what_cannot_print
 
 INTERRUPTED = 130
 EXPERIMENT_COMMANDS = {
@@ -43,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    escape_what_cannot_print()
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments and arguments[0] in EXPERIMENT_COMMANDS:  # They parse their own arguments.
         return run_experiment(arguments[0], arguments[1:])

@@ -82,7 +82,9 @@ def add_commands(commands: Any) -> None:
 
     for parser in (denoise, decompose):
         parser.add_argument(
-            "--allow-loss", action="store_true", help="write a format that cannot hold the depth or the alpha"
+            "--allow-loss",
+            action="store_true",
+            help="write a format that cannot hold the depth, a channel or the colour profile",
         )
 
 

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +11,7 @@ from tqdm import tqdm
 from intrinsic_torch.errors import IntrinsicError
 
 LOG_SECONDS = 10
+REASONS_SHOWN = 6
 
 
 def printable(text: object) -> str:
@@ -32,6 +34,24 @@ def describe(error: BaseException, source: Path | None = None) -> str:
     elif not isinstance(error, IntrinsicError):
         cause = f"{type(error).__name__}: {cause.strip().splitlines()[0] if cause.strip() else 'no details'}"
     return cause if source is None or cause.startswith(f"{source}:") else f"{source}: {cause}"
+
+
+def passed_over_line(passed_over: Counter[str]) -> str:
+    """How many files in a folder were no inputs, and why.
+
+    >>> passed_over_line(Counter({"hidden": 1, "camera RAW (.dng)": 2}))
+    'passed over 3 files: 2 camera RAW (.dng), 1 hidden'
+    """
+    total, commonest = passed_over.total(), (+passed_over).most_common(REASONS_SHOWN)
+    reasons = [f"{count} {reason}" for reason, count in commonest]
+    if rest := total - sum(count for _, count in commonest):
+        reasons.append(f"{rest} of other kinds")
+    return f"passed over {total} file{'s' * (total > 1)}: {', '.join(reasons)}"
+
+
+def tell_passed_over(passed_over: Counter[str]) -> None:
+    if passed_over.total():
+        print(printable(passed_over_line(passed_over)))
 
 
 class Report:

@@ -46,12 +46,14 @@ def add_commands(commands: Any) -> None:
     )
     deshadow.add_argument(
         "--masks",
-        type=Path,
         metavar="DIR",
         help="also write a PNG for each frame, white on people and vehicles",
     )
     deshadow.add_argument(
-        "--fps", type=non_negative, default=25, metavar="N", help="when images become a video (default: 25)"
+        "--fps",
+        type=non_negative,
+        metavar="N",
+        help="for images or a raw stream, which have no timestamps (default: the stream's own, or 25)",
     )
 
     for parser, default in ((learn, "interpolation"), (deshadow, "the scene's own")):

@@ -1,6 +1,5 @@
 """What `denoise` and `decompose` do to one file. Torch is imported late, while the first file is read."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +10,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from intrinsic_torch.cli.jobs import Job, Plan, plan_folder
+from intrinsic_torch.cli.outputs import check_is_path, looks_like_a_file, names_a_folder, output_folder
 from intrinsic_torch.cli.report import say
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io import formats
+from intrinsic_torch.io.fitting import straight, without_data
 from intrinsic_torch.io.images import check_fits, read_image, read_pages, write_pages
 from intrinsic_torch.io.picture import Metadata, Picture, convert_depth
-from intrinsic_torch.io.png import COLOUR_CHUNKS
-from intrinsic_torch.io.profiles import as_linear, encode_planes, linear_planes
+from intrinsic_torch.io.profiles import as_linear, check_decodable, encode_planes, is_linear, linear_planes
 
 BATCH_PIXELS = 32_768
 BRIGHTEST_SHADING = 0.995
@@ -82,17 +82,15 @@ class Denoise(Task):
     model_task = "denoise"
 
     def plan(self, inputs: Sequence[Path], output: str) -> Plan:
+        check_is_path(output)
         path = Path(output)
-        one_file = len(inputs) == 1 and not inputs[0].is_dir()
-        if not (path.is_dir() or output.endswith(("/", os.sep))):
-            if one_file and path.suffix[1:].isalpha():
-                formats.output_format(path)
-                return Plan([Job(inputs[0], {"clean": path})], [inputs[0]], [])
-            if formats.is_image_name(path):
-                raise InputError(f"{path}: with a folder or several inputs, the output must be a folder")
+        has_suffix = looks_like_a_file(output) or (path.suffix[1:].isalpha() and not names_a_folder(output))
+        if len(inputs) == 1 and not inputs[0].is_dir() and has_suffix:
+            formats.output_format(path)
+            return Plan([Job(inputs[0], {"clean": path})], [inputs[0]], [])
         return plan_folder(
             inputs,
-            path,
+            output_folder(output, "there is a folder or several inputs"),
             lambda name: {"clean": name if formats.is_writable_name(name) else name.with_suffix(".png")},
         )
 
@@ -138,14 +136,9 @@ class Decompose(Task):
         return formats.BY_SUFFIX[self.suffix] in formats.TAGGED
 
     def plan(self, inputs: Sequence[Path], output: str) -> Plan:
-        folder = Path(output)
-        if formats.is_image_name(folder) and not (folder.is_dir() or output.endswith(("/", os.sep))):
-            raise InputError(
-                f"{folder}: two files are written for each image, so the output must be a folder"
-            )
         return plan_folder(
             inputs,
-            folder,
+            output_folder(output, "two files are written for each image"),
             lambda name: {
                 part: name.with_name(f"{name.stem}_{part}{self.suffix}") for part in ("shading", "albedo")
             },
@@ -160,7 +153,7 @@ class Decompose(Task):
         return replace(super().portable(), mask=self.mask and self.mask.absolute())
 
     def read(self, job: Job) -> list[Picture]:
-        pages = read_pages(job.source)
+        pages = [self._as_lit(page) for page in read_pages(job.source)]
         for page in pages if self.mask else ():
             found, needed = ("{1}×{0}".format(*each.shape) for each in (_read_mask(self.mask), page.pixels))
             if found != needed:
@@ -169,10 +162,28 @@ class Decompose(Task):
         by_default = self.suffix == ".png"
         if deep and by_default and not self.allow_loss:
             say(f"{job.source}: PNG is clipped to 16-bit integers; --format exr keeps the exact floats")
+        like_parts = [replace(page, metadata=self._label(page.metadata)) for page in pages]
         check_fits(
-            next(iter(job.outputs.values())), pages, allow_loss=self.allow_loss or by_default or self.exact
+            next(iter(job.outputs.values())),
+            like_parts,
+            allow_loss=self.allow_loss or by_default or self.exact,
         )
         return pages
+
+    def _as_lit(self, page: Picture) -> Picture:
+        """The page with only colour and alpha, and a label that says what light its values stand for."""
+        if page.metadata.data_channels > 1 and not self.allow_loss:
+            raise InputError("its channels are not colours; pass --allow-loss to split only the first")
+        page = without_data(page)
+        if self.linear:
+            page = replace(page, metadata=as_linear(page.metadata))
+        check_decodable(page.metadata)
+        if not (self.exact and page.metadata.premultiplied and is_linear(page.metadata)):
+            # A tone curve applies to the colours themselves, not to their product with alpha.
+            unmixed = straight(page)
+            page = unmixed.with_pixels(convert_depth(unmixed.pixels, page.pixels.dtype))
+        # A stack's description calibrates the values, and the parts have other values.
+        return replace(page, metadata=replace(page.metadata, stack=b""))
 
     def compute(self, pages: Sequence[Picture]) -> list[Any]:
         return [self._split(page) for page in pages]
@@ -182,9 +193,8 @@ class Decompose(Task):
 
         from intrinsic_torch.shading.api import decompose
 
-        metadata = Metadata(gamma=1) if self.linear else page.metadata
         # Planes in and planes out: interleaving the channels would copy each part once more.
-        planes = torch.from_numpy(linear_planes(page.colour, metadata))
+        planes = torch.from_numpy(linear_planes(page.colour, page.metadata))
         mask = _read_mask(self.mask) if self.mask else None
         if page.alpha is not None:
             mask = _is_visible(page) if mask is None else _is_visible(page) & mask
@@ -196,28 +206,32 @@ class Decompose(Task):
         rendered = [self._render(part, parts[part], page) for page, parts in zip(pages, results, strict=True)]
         write_pages(path, rendered, allow_loss=self.allow_loss)
 
+    def _label(self, metadata: Metadata) -> Metadata:
+        """The page's metadata with the tone curve of its parts."""
+        if self.exact:
+            return as_linear(metadata)
+        if not metadata.icc and metadata.gamma is not None:  # Many viewers ignore a bare gamma.
+            return replace(as_linear(metadata), gamma=None)
+        return metadata
+
     def _render(self, part: str, light: np.ndarray, page: Picture) -> Picture:
         """(C, H, W) light as floats, or integers exposed for a viewer, with the page's alpha and metadata."""
-        metadata = replace(page.metadata, premultiplied=page.metadata.premultiplied and part == "albedo")
-        if self.linear:
-            metadata = _as_srgb(metadata)
+        metadata = self._label(page.metadata)
+        if part == "shading":
+            metadata = replace(metadata, premultiplied=False)
+            if self.suffix == ".exr" and page.alpha is not None:
+                # EXR's colours are premultiplied, and only one factor of a product may be.
+                page = without_data(replace(page, metadata=replace(metadata, data_channels=1)))
+                metadata = page.metadata
         integers = np.uint8 if page.pixels.itemsize == 1 else np.uint16
         pixels = np.empty(np.atleast_3d(page.pixels).shape, np.float32 if self.exact else integers)
         if self.exact:
             np.stack(list(light), axis=2, out=pixels[..., : len(light)])
-            metadata = as_linear(metadata)
         else:
-            if not metadata.icc and metadata.gamma is not None:  # Many viewers ignore a bare gamma.
-                metadata = _as_srgb(metadata)
             encode_planes(light, metadata.icc, _exposure(light) if part == "shading" else 1, out=pixels)
         if page.alpha is not None:
             pixels[..., -1:] = convert_depth(page.alpha, pixels.dtype)
         return Picture(pixels, metadata)
-
-
-def _as_srgb(metadata: Metadata) -> Metadata:
-    chunks = tuple(chunk for chunk in metadata.png_chunks if chunk[0] not in COLOUR_CHUNKS)
-    return replace(metadata, icc=b"", gamma=None, png_chunks=chunks)
 
 
 def _exposure(shading: np.ndarray) -> float:
@@ -228,7 +242,7 @@ def _exposure(shading: np.ndarray) -> float:
 
 @lru_cache(maxsize=1)
 def _read_mask(path: Path) -> np.ndarray:
-    picture = read_image(path)
+    picture = without_data(read_image(path))
     # JPEG leaves the black around an edge not quite black.
     black = picture.colour.max() // 2 if formats.input_format(path) is formats.JPEG else 0
     inside = (picture.colour > black).any(axis=2) & _is_visible(picture)

@@ -3,6 +3,8 @@
 Pillow's format classes are used directly, because `Image.open` has a global pixel limit that cameras exceed.
 """
 
+import io
+import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,17 +20,23 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io import formats
-from intrinsic_torch.io.exif import PREFIX, split_orientation, turn_upright, upright_xmp
+from intrinsic_torch.io.exif import PREFIX, is_adobe_rgb
+from intrinsic_torch.io.exif_edits import exif_orientation
 from intrinsic_torch.io.exr import exr_metadata
-from intrinsic_torch.io.formats import Format, check_channels, check_pixel_count
+from intrinsic_torch.io.formats import JPEG_SEGMENT, Format, check_channels, check_pixel_count
 from intrinsic_torch.io.names import utf8_name
 from intrinsic_torch.io.picture import Metadata, Picture, plausible_dpi, stretch_bits
 from intrinsic_torch.io.png import decode_png
 from intrinsic_torch.io.profiles import cmyk_to_srgb
+from intrinsic_torch.io.refreshing import refresh
+from intrinsic_torch.io.spaces import with_code_points
 from intrinsic_torch.io.tiff import decode_tiff
+from intrinsic_torch.io.xmp import xmp_orientation
 
 DOTS_PER_UNIT = {"in": 1.0, "cm": 2.54, "m": 0.0254}
-SRGB_CODE_POINTS = {(1, 13), (1, 2), (2, 2), (2, 13)}
+# Photoshop's resources for IPTC records, the copyright flag and its address, and the records' digest. The
+# others hold a thumbnail, copies of EXIF and XMP, and places in the picture before it was turned.
+CREDIT_RESOURCES = (0x0404, 0x040A, 0x040B, 0x0425)
 
 
 def decode(path: Path, format: Format) -> list[Picture]:
@@ -43,8 +51,7 @@ def decode(path: Path, format: Format) -> list[Picture]:
         formats.AVIF: _decode_avif,
     }
     picture = decoders.get(format, _decode_bitmap)(path)
-    orientation, exif = split_orientation(picture.metadata.exif)
-    return [turn_upright(Picture(picture.pixels, replace(picture.metadata, exif=exif)), orientation)]
+    return [refresh(picture, exif_orientation(picture.metadata.exif))]
 
 
 @contextmanager
@@ -77,10 +84,22 @@ def _decode_jpeg(path: Path) -> Picture:
         check_pixel_count(image.width * image.height)
         with _open(path) as reader:  # Pillow would not notice damage.
             pixels = _read_pixels(reader)
-        metadata = replace(_metadata_from_info(image.info), iptc=image.app.get("APP13", b""))
+        metadata = replace(_metadata_from_info(image.info), iptc=_credits(image.info.get("photoshop", {})))
+        if not metadata.icc and image.mode == "RGB" and is_adobe_rgb(metadata.exif):
+            metadata = replace(metadata, icc=imagecodecs.cms_profile("adobergb"))
         if image.mode == "CMYK":
             return cmyk_to_srgb(Picture(np.asarray(image), metadata))
     return Picture(pixels, metadata)
+
+
+def _credits(resources: Mapping[int, bytes]) -> bytes:
+    """An APP13 segment with only the captions and credits."""
+    kept = b"".join(
+        struct.pack(">4sHxxI", b"8BIM", code, len(content)) + content + bytes(len(content) % 2)
+        for code, content in resources.items()
+        if code in CREDIT_RESOURCES
+    )
+    return b"Photoshop 3.0\0" + kept if 0 < len(kept) < JPEG_SEGMENT else b""
 
 
 def _decode_webp(path: Path) -> Picture:
@@ -116,10 +135,22 @@ def _decode_avif(path: Path) -> Picture:
         metadata = _still_metadata(image)
     content = path.read_bytes()
     pixels = imagecodecs.avif_decode(content)  # Pillow would cut ten bits to eight.
+    bits, primaries, transfer = _avif_coding(content)
     if pixels.dtype == np.uint16:
-        twelve_bit = content[content.index(b"av1C") + 6] & 0x20
-        pixels = stretch_bits(pixels, 12 if twelve_bit else 10)
-    return Picture(pixels, metadata)
+        pixels = stretch_bits(pixels, bits)
+    return Picture(pixels, metadata if metadata.icc else with_code_points(metadata, primaries, transfer))
+
+
+def _avif_coding(content: bytes) -> tuple[int, int, int]:
+    """The depth and the colour code points, which neither Pillow nor imagecodecs tells."""
+    import av
+
+    try:
+        with av.open(io.BytesIO(content), "r", format="mp4") as container:
+            coding: Any = container.streams.video[0].codec_context
+            return coding.format.components[0].bits, coding.color_primaries, coding.color_trc
+    except av.FFmpegError as error:
+        raise ValueError(error.strerror) from error
 
 
 def _decode_heic(path: Path) -> list[Picture]:
@@ -134,14 +165,14 @@ def _decode_heic(path: Path) -> list[Picture]:
         pixels = np.array(image)
         if pixels.dtype == np.uint16:
             pixels = stretch_bits(pixels, image.info["bit_depth"])
-        metadata = _metadata_from_info(image.info)
-        if colours := image.info.get("nclx_profile"):
-            code_points = (colours["color_primaries"], colours["transfer_characteristics"])
-            if not metadata.icc and code_points not in SRGB_CODE_POINTS:
-                metadata = replace(metadata, png_chunks=((b"cICP", bytes([*code_points, 0, 1])),))
-        # The container's own rotation is already applied, and the tag only repeats it.
-        metadata = replace(metadata, exif=split_orientation(metadata.exif)[1], xmp=upright_xmp(metadata.xmp))
-        pages.append(Picture(pixels, metadata))
+        metadata = replace(_metadata_from_info(image.info), premultiplied=image.premultiplied_alpha)
+        if not metadata.icc and (colours := image.info.get("nclx_profile")):
+            metadata = with_code_points(
+                metadata, colours["color_primaries"], colours["transfer_characteristics"]
+            )
+        # The container's own rotation is already applied, and the tags only repeat it.
+        orientation = max(exif_orientation(metadata.exif), xmp_orientation(metadata.xmp))
+        pages.append(refresh(Picture(pixels, metadata), orientation, is_turned=True))
     return pages
 
 

@@ -11,14 +11,13 @@ from PIL import Image
 from intrinsic_torch.io import formats
 from intrinsic_torch.io.exif import PREFIX, attributes_to_exif, exif_to_attributes
 from intrinsic_torch.io.exr import write_exr
-from intrinsic_torch.io.formats import Format
+from intrinsic_torch.io.formats import JPEG_SEGMENT, Format
 from intrinsic_torch.io.picture import Picture
 from intrinsic_torch.io.png import INCH, write_png
 from intrinsic_torch.io.profiles import embeddable_profile
 from intrinsic_torch.io.tiff import write_tiff
 
 JPEG_QUALITY = 97
-JPEG_SEGMENT = 65_500
 
 
 def encode(path: Path, format: Format, pages: Sequence[Picture]) -> None:

@@ -1,21 +1,16 @@
-"""Camera metadata: turning a picture upright, and EXIF as the named tags that EXR files carry."""
+"""Camera metadata: reading EXIF, and EXIF as the named tags that EXR files carry."""
 
-import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-import numpy as np
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import IFDRational
 
-from intrinsic_torch.io.picture import Picture
-
 PREFIX = b"Exif\0\0"
-XMP_ORIENTATION = re.compile(rb'(tiff:Orientation(?:="|>))[2-8]')
+UNCALIBRATED = 0xFFFF
 MAIN_TAGS = [
     ExifTags.Base[name]
     for name in ("ImageDescription", "Make", "Model", "Software", "DateTime", "Artist", "Copyright")
@@ -38,43 +33,15 @@ NAMES: dict[tuple[int, int], str] = {
 }
 
 
-def split_orientation(exif: bytes) -> tuple[int, bytes]:
-    """The orientation tag, and the block as it should be once the pixels are upright.
-
-    The block is edited in place: writing it anew would break the offsets inside makers' notes.
-    """
-    order = "<" if exif.startswith(b"II") else ">"
+def is_adobe_rgb(exif: bytes) -> bool:
+    """Cameras mark Adobe RGB with two tags, and embed no profile."""
     with ignoring_damage():
-        (directory,) = struct.unpack_from(order + "I", exif, 4)
-        (count,) = struct.unpack_from(order + "H", exif, directory)
-        end = directory + 2 + 12 * count
-        for entry in range(directory + 2, end, 12):
-            tag, _, _, orientation = struct.unpack_from(order + "HHIH", exif, entry)
-            if tag == ExifTags.Base.Orientation and 2 <= orientation <= 8:
-                edited = bytearray(exif)
-                struct.pack_into(order + "H", edited, entry + 8, 1)
-                edited[end : end + 4] = bytes(4)  # Unlink the thumbnail, which still lies on its side.
-                return orientation, bytes(edited)
-    return 1, exif
-
-
-def turn_upright(picture: Picture, orientation: int) -> Picture:
-    """Apply an EXIF orientation, 1 to 8, to the pixels."""
-    if orientation == 1:
-        return picture
-    pixels, dpi = picture.pixels, picture.metadata.dpi
-    if orientation in (5, 6, 7, 8):
-        pixels, dpi = pixels.swapaxes(0, 1), dpi and dpi[::-1]
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    xmp = upright_xmp(picture.metadata.xmp)
-    return Picture(np.ascontiguousarray(pixels), replace(picture.metadata, dpi=dpi, xmp=xmp))
-
-
-def upright_xmp(xmp: bytes) -> bytes:
-    return XMP_ORIENTATION.sub(rb"\g<1>1", xmp)
+        tags = Image.Exif()
+        tags.load(exif)
+        camera = tags.get_ifd(ExifTags.IFD.Exif)
+        if camera.get(ExifTags.Base.ColorSpace) == UNCALIBRATED and ExifTags.IFD.Interop in camera:
+            return tags.get_ifd(ExifTags.IFD.Interop).get(ExifTags.Interop.InteropIndex) == "R03"
+    return False
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """EXR's attributes, and its writer."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ import OpenImageIO as oiio
 from intrinsic_torch.io.exif import attributes_to_exif, exif_to_attributes
 from intrinsic_torch.io.names import utf8_name
 from intrinsic_torch.io.picture import Metadata, Picture
+from intrinsic_torch.io.profiles import is_srgb
+from intrinsic_torch.io.spaces import unless_srgb, with_named_space
 
 # These describe how a file was stored, not what it shows.
 STORAGE_ATTRIBUTES = ("oiio:", "openexr:", "compression", "Orientation")
@@ -17,19 +20,29 @@ LAYOUT = ("channelnames", "x", "y", "full_x", "full_y", "full_width", "full_heig
 
 
 def exr_metadata(spec: Any) -> Metadata:
+    data_channels = _data_channels(spec.channelnames)
     attributes = {
         attribute.name: (str(attribute.type), attribute.value)
         for attribute in spec.extra_attribs
         if not attribute.name.startswith(STORAGE_ATTRIBUTES)
         and isinstance(attribute.value, str | int | float | tuple)  # The rest are opaque bytes.
     }
-    return Metadata(
-        gamma=None if spec.get_string_attribute("oiio:ColorSpace").startswith("srgb") else 1.0,
+    metadata = Metadata(
+        primaries=unless_srgb(spec.getattribute("chromaticities", "float[8]")),
         exif=attributes_to_exif(attributes),
-        premultiplied=True,
+        premultiplied=not data_channels,
+        data_channels=data_channels,
         exr_attributes=attributes,
         exr_layout={name: getattr(spec, name) for name in LAYOUT},
     )
+    return with_named_space(metadata, spec.get_string_attribute("colorInteropID"))
+
+
+def _data_channels(names: Sequence[str]) -> int:
+    """Only its name, after that of its layer, tells what a channel holds."""
+    kinds = [name.rpartition(".")[2].lower() for name in names]
+    colours = 3 if kinds[:3] in (["r", "g", "b"], ["red", "green", "blue"]) else 1
+    return 0 if kinds[colours:] in (["a"], ["alpha"]) else len(kinds) - colours
 
 
 def write_exr(path: Path, picture: Picture) -> None:
@@ -48,7 +61,11 @@ def _spec(picture: Picture) -> Any:
     metadata = picture.metadata
     height, width, channels = np.atleast_3d(picture.pixels).shape
     spec = oiio.ImageSpec(width, height, channels, "half" if picture.pixels.dtype == np.float16 else "float")
-    if channels == 2:
+    if metadata.data_channels:
+        colours = "RGB" if channels - metadata.data_channels == 3 else "Y"
+        spec.channelnames = (*colours, *(f"extra{number}" for number in range(metadata.data_channels)))
+        spec.alpha_channel = -1
+    elif channels == 2:
         spec.channelnames, spec.alpha_channel = ("Y", "A"), 1
     for name, value in metadata.exr_layout.items():
         setattr(spec, name, value)
@@ -57,8 +74,10 @@ def _spec(picture: Picture) -> Any:
             TypeError, RuntimeError
         ):  # An attribute of a damaged file, with a type that is no type.
             spec.attribute(name, kind, value)
-    if metadata.gamma is None:
-        spec["oiio:ColorSpace"] = "srgb_rec709_scene"
+    if is_srgb(metadata):
+        spec["colorInteropID"] = "srgb_rec709_scene"
+    elif metadata.primaries and "colorInteropID" not in metadata.exr_attributes:
+        spec.attribute("chromaticities", "float[8]", metadata.primaries)
     # The low bits of full floats are noise, which takes long to compress and hardly shrinks.
     spec["compression"] = "zip:1" if picture.pixels.dtype == np.float16 else "none"
     return spec

@@ -7,6 +7,11 @@ from pathlib import Path
 from intrinsic_torch.errors import InputError
 
 MAX_PIXELS = 300_000_000
+JPEG_SEGMENT = 65_500
+RAW_SUFFIX = re.compile(
+    r"\.(3fr|arw|cr[23w]|dcr|dng|erf|iiq|kdc|mef|mos|mrw|nef|nrw|orf|pef|raf|rw[2l]|sr[2fw]|x3f)"
+)
+RAW_REFUSAL = "a camera RAW file, which cannot be read; develop it to a 16-bit TIFF first"
 
 
 @dataclass(frozen=True)
@@ -59,11 +64,14 @@ def input_format(path: Path) -> Format:
         raise InputError("not an ordinary file")
     with path.open("rb") as file:
         start = file.read(40)
-    for format in FORMATS:
-        if re.match(format.signature, start, re.DOTALL):
-            return format
     if not start:
         raise InputError("the file is empty")
+    found = next((format for format in FORMATS if re.match(format.signature, start, re.DOTALL)), None)
+    # Many RAW files are TIFF files whose first page is a preview.
+    if found in (TIFF, None) and (RAW_SUFFIX.fullmatch(path.suffix.lower()) or start[8:11] == b"CR\2"):
+        raise InputError(RAW_REFUSAL)
+    if found:
+        return found
     raise InputError(f"not an image in a known format ({', '.join(format.name for format in FORMATS)})")
 
 

@@ -5,20 +5,32 @@ from typing import Any, Self
 
 import numpy as np
 
+COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
+
 
 @dataclass(frozen=True)
 class Metadata:
     icc: bytes = b""
     gamma: float | None = None
     """The decoding exponent of a file that gives one in place of a profile: 1 for EXR. None means sRGB."""
+    primaries: tuple[float, ...] | None = None
+    """Without a profile, the x and y of red, green, blue and white. None means sRGB's."""
+    foreign_space: str = ""
+    """The name of a colour space that can be copied but not decoded, such as HDR."""
     exif: bytes = b""
     """The block as the camera wrote it, from its byte-order mark on."""
     xmp: bytes = b""
     iptc: bytes = b""
     """A JPEG's APP13 segment, with its captions and credits."""
     dpi: tuple[float, float] | None = None
+    density: tuple[float, float] | None = None
+    """Pixels to a unit across and down, where the file names no unit. It gives the pixels' shape."""
     comment: bytes = b""
     premultiplied: bool = False
+    data_channels: int = 0
+    """How many of the last channels hold something other than colour or alpha, such as depth."""
+    stack: bytes = b""
+    """A TIFF description that gives the pages' axes and calibration, as ImageJ and OME write it."""
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     """Text and colour chunks, as (type, content)."""
     exr_attributes: dict[str, tuple[str, Any]] = field(default_factory=dict)
@@ -46,6 +58,21 @@ class Picture:
 
     def with_pixels(self, pixels: np.ndarray) -> Self:
         return replace(self, pixels=pixels)
+
+    def with_colour(self, colour: np.ndarray) -> Self:
+        """With other (H, W, C) colours, and the same alpha in their type."""
+        if self.alpha is None:
+            return self.with_pixels(colour)
+        return self.with_pixels(np.dstack([colour, convert_depth(self.alpha, colour.dtype)]))
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """A view of `pixels` with an EXIF orientation, 1 to 8, applied."""
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
 
 
 def white_level(dtype: np.dtype) -> float:

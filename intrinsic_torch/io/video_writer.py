@@ -1,5 +1,6 @@
 """Writing a video, whole or not at all, with the timestamps and the sound of its source."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
@@ -12,9 +13,14 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import atomic_write
+from intrinsic_torch.io.demuxing import open_video
+from intrinsic_torch.io.filtering import chain, ready_frames
+from intrinsic_torch.io.fitting import without_data
 from intrinsic_torch.io.frames import Frame
-from intrinsic_torch.io.picture import convert_depth
-from intrinsic_torch.io.video import Video, open_video
+from intrinsic_torch.io.picture import convert_depth, white_level
+from intrinsic_torch.io.profiles import is_srgb, to_srgb
+from intrinsic_torch.io.sound import Sound
+from intrinsic_torch.io.video import BT601, BT709, UNSPECIFIED, Video, assumed_matrix
 
 CONTAINERS = {
     ".mp4": "mp4",
@@ -28,11 +34,26 @@ CONTAINERS = {
 # Without B-frames, every container takes the source's timestamps as they are.
 H264 = ("libx264", {"crf": "18", "preset": "superfast", "bf": "0"})
 VP9 = ("libvpx-vp9", {"crf": "24", "b": "0", "deadline": "realtime", "cpu-used": "8"})
-BT709 = 1  # FFmpeg's number for this colour matrix.
+# The colour matrices that are kept, by FFmpeg's numbers. Any other becomes BT.709.
+MATRICES = {BT709: Colorspace.ITU709, 5: Colorspace.ITU601, BT601: Colorspace.ITU601, 9: Colorspace.BT2020}
+FIELD_ORDERS = {"tff": 2, "bff": 3}
+SQUARE = Fraction(1)
+AVI_TICKS = 10
+"""Ticks to a frame of uneven video in AVI, which stores an empty frame for each tick between real ones."""
+# These describe the source's file, not what it shows.
+STORAGE_TAGS = {"major_brand", "minor_version", "compatible_brands", "encoder", "software", "duration"}
 
 
 def is_video_name(path: Path) -> bool:
     return path.suffix.lower() in CONTAINERS
+
+
+def check_holds(path: Path, source: Video | None) -> None:
+    """Raise unless the container of `path` can hold the pictures of `source`."""
+    if source and source.has_alpha:
+        raise InputError(f"{path}: video output cannot hold alpha; export the frames as .png files first")
+    if source and source.deep and path.suffix.lower() == ".webm":
+        raise InputError(f"{path}: WebM output cannot hold more than 8 bits; write a .mkv or .mp4 file")
 
 
 @contextmanager
@@ -41,11 +62,12 @@ def write_video(
 ) -> Iterator[Callable[[Frame], None]]:
     """Yield a function that appends a frame. Frames without timestamps follow each other at `rate`."""
     kind = CONTAINERS[path.suffix.lower()]
+    check_holds(path, source)
     with atomic_write(path) as temporary, temporary.open("wb") as file, ExitStack() as stack:
         output = av.open(file, "w", format=kind)
         try:
             pictures = _PictureTrack(output, size, source, rate)
-            sound = _Sound(output, stack.enter_context(open_video(source.path))) if source else None
+            sound = Sound(output, stack.enter_context(open_video(source.path)), source) if source else None
 
             def append(frame: Frame) -> None:
                 time = pictures.append(frame)
@@ -66,49 +88,103 @@ def write_video(
 
 class _PictureTrack:
     def __init__(self, output: Any, size: tuple[int, int], source: Video | None, rate: Fraction) -> None:
-        codec, options = VP9 if output.format.name == "webm" else H264
+        kind = output.format.name
+        codec, options = VP9 if kind == "webm" else H264
         stream = output.add_stream(codec, rate=rate.limit_denominator(65535), options=options)
-        stream.height, stream.width = size
-        # Halved chroma needs even sides.
-        stream.pix_fmt = (
-            f"yuv{444 if size[0] % 2 or size[1] % 2 else 420}p{'10le' if source and source.deep else ''}"
-        )
-        stream.thread_type = "AUTO"
-        self._time_base = source.time_base if source else 1 / rate
-        stream.time_base = stream.codec_context.time_base = self._time_base
-        stream.codec_context.colorspace, stream.codec_context.color_range = BT709, ColorRange.MPEG
-        if source:
-            output.metadata.update(source.metadata)
-            stream.codec_context.sample_aspect_ratio = source.pixel_aspect
-            for name, value in source.colour_tags.items():
-                setattr(stream.codec_context, name, value)
         self._output, self._stream, self._reformatter = output, stream, VideoReformatter()
+        stream.thread_type = "AUTO"
+        self._source_base = source.time_base if source else 1 / rate
+        self._time_base = _avi_time_base(source, rate) if source and kind == "avi" else self._source_base
+        stream.time_base = stream.codec_context.time_base = self._time_base
         self._step = max(1, round(1 / (rate * self._time_base)))
+        self._filters: dict[str, str] = {}
+        self._graph: Any = None
+        self._set_shape(size, source)
+        self._set_colours(source)
+        if source:
+            output.metadata.update(
+                {key: text for key, text in source.metadata.items() if key.lower() not in STORAGE_TAGS}
+            )
         self._previous: int | None = None
+        self._times: deque[int] = deque()
         self._durations: dict[int, int] = {}
+
+    def _set_shape(self, size: tuple[int, int], source: Video | None) -> None:
+        (height, width), context = size, self._stream.codec_context
+        is_webm = self._output.format.name == "webm"
+        aspect = source.pixel_aspect if source else SQUARE
+        if (
+            is_webm and aspect != SQUARE
+        ):  # PyAV cannot state a pixel shape in WebM, so the picture is stretched.
+            height, width = (
+                2 * round(height / min(aspect, SQUARE) / 2),
+                2 * round(width * max(aspect, SQUARE) / 2),
+            )
+        elif source:
+            context.sample_aspect_ratio = aspect
+        rows = 2  # Halved chroma needs even sides, in each field if there are two.
+        if source and source.field_order:
+            self._filters["setfield"] = source.field_order
+            if is_webm or height % 2:
+                self._filters["bwdif"] = "mode=send_frame"
+            else:
+                context.options["flags"], context.field_order = "+ildct", FIELD_ORDERS[source.field_order]
+                rows = 4
+        context.height, context.width = height, width
+        chroma = 444 if height % rows or width % 2 else 420
+        context.pix_fmt = f"yuv{chroma}p{'10le' if source and source.deep else ''}"
+
+    def _set_colours(self, source: Video | None) -> None:
+        context = self._stream.codec_context
+        matrix = source.matrix if source and source.matrix in MATRICES else BT709
+        self._matrix, context.colorspace, context.color_range = MATRICES[matrix], matrix, ColorRange.MPEG
+        if source:
+            for name, value in source.colour_tags.items():
+                setattr(context, name, value)
+            # Players differ on untagged video. Left untagged, it looks in each of them as it did before.
+            if (
+                source.stated_matrix == UNSPECIFIED
+                and assumed_matrix(context.height, context.width) == matrix
+            ):
+                context.colorspace = UNSPECIFIED
 
     def append(self, frame: Frame) -> Fraction:
         """Encode a frame, and return its time in seconds."""
-        colour = frame.picture.colour
-        deep = colour.dtype != np.uint8
-        colour = convert_depth(colour, np.dtype(np.uint16)) if deep else colour
-        rgb = np.ascontiguousarray(np.broadcast_to(colour, (*frame.size, 3)))
-        encoded = self._reformatter.reformat(
-            av.VideoFrame.from_numpy_buffer(rgb, "rgb48le" if deep else "rgb24"),
-            format=self._stream.pix_fmt,
-            dst_colorspace=Colorspace.ITU709,
-            dst_color_range=ColorRange.MPEG,
-        )
-        time = frame.timestamp
-        if time is None or (self._previous is not None and time <= self._previous):
-            time = 0 if self._previous is None else self._previous + (self._step if time is None else 1)
-        encoded.pts, encoded.time_base, self._previous = time, self._time_base, time
-        self._durations[time] = frame.duration or self._step
-        self._mux(self._stream.encode(encoded))
+        ticks = self._source_base / self._time_base
+        if frame.timestamp is None:
+            time = 0 if self._previous is None else self._previous + self._step
+        else:
+            time = max(round(frame.timestamp * ticks), 0 if self._previous is None else self._previous + 1)
+        self._previous, self._durations[time] = time, round(frame.duration * ticks) or self._step
+        self._times.append(time)
+        picture = _as_frame(frame)
+        if self._filters:
+            self._graph = self._graph or chain(picture, self._time_base, **self._filters)
+            picture.pts = time
+            self._graph.push(picture)
+        for ready in ready_frames(self._graph) if self._graph else [picture]:
+            self._encode(ready)
         return time * self._time_base
 
     def finish(self) -> None:
+        if self._graph:
+            self._graph.push(None)
+            for ready in ready_frames(self._graph):
+                self._encode(ready)
         self._mux(self._stream.encode())
+
+    def _encode(self, picture: Any) -> None:
+        stream = self._stream
+        converted = self._reformatter.reformat(
+            picture,
+            stream.width,
+            stream.height,
+            stream.pix_fmt,
+            dst_colorspace=self._matrix,
+            dst_color_range=ColorRange.MPEG,
+        )
+        converted.pts, converted.time_base = self._times.popleft(), self._time_base
+        self._mux(stream.encode(converted))
 
     def _mux(self, packets: list[Any]) -> None:
         for packet in packets:
@@ -116,42 +192,19 @@ class _PictureTrack:
             self._output.mux(packet)
 
 
-class _Sound:
-    """Every audio track: copied as it is, or encoded again where the container cannot hold its codec."""
+def _as_frame(frame: Frame) -> Any:
+    picture = without_data(frame.picture)
+    if picture.alpha is not None and picture.alpha.min() < white_level(picture.pixels.dtype):
+        raise InputError("video output cannot hold the frames' alpha; write a folder of frames")
+    if space := picture.metadata.foreign_space:
+        raise InputError(f"video output cannot hold {space} frames; write a folder of frames")
+    colour = (picture if is_srgb(picture.metadata) else to_srgb(picture)).colour
+    deep = colour.dtype != np.uint8
+    colour = convert_depth(colour, np.dtype(np.uint16)) if deep else colour
+    rgb = np.ascontiguousarray(np.broadcast_to(colour, (*frame.size, 3)))
+    return av.VideoFrame.from_numpy_buffer(rgb, "rgb48le" if deep else "rgb24")
 
-    def __init__(self, output: Any, source: Any) -> None:
-        self._output = output
-        self._copied, self._encoded = {}, {}
-        for track in source.streams.audio:
-            if track.codec_context is None:
-                continue
-            if track.codec_context.codec.canonical_name in output.supported_codecs:
-                self._copied[track.index] = output.add_stream_from_template(track)
-            else:
-                codec = "libopus" if output.format.name == "webm" else "aac"
-                self._encoded[track.index] = output.add_stream(codec, rate=48_000)
-        indices = [*self._copied, *self._encoded]
-        self._packets = source.demux(indices) if indices else iter(())
-        self._reached: Fraction | None = None
 
-    def copy_until(self, time: Fraction | float) -> None:
-        """Keep level with the pictures, so that the muxer has little to hold back."""
-        while self._reached is None or self._reached <= time:
-            try:
-                packet = next(self._packets)
-            except (StopIteration, av.InvalidDataError):
-                return
-            if packet.dts is not None:
-                self._reached = packet.dts * packet.time_base
-            if packet.stream.index in self._encoded:
-                with suppress(av.InvalidDataError):
-                    for samples in packet.decode():
-                        self._output.mux(self._encoded[packet.stream.index].encode(samples))
-            elif packet.size:
-                packet.stream = self._copied[packet.stream.index]
-                self._output.mux(packet)
-
-    def finish(self) -> None:
-        self.copy_until(float("inf"))
-        for track in self._encoded.values():
-            self._output.mux(track.encode())
+def _avi_time_base(source: Video, rate: Fraction) -> Fraction:
+    """A tick a frame if the frames come evenly, and otherwise finer ones."""
+    return 1 / rate.limit_denominator(65535) / (1 if source.survey.even else AVI_TICKS)

@@ -1,6 +1,7 @@
 import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 import torch
 from skimage import data
 
@@ -8,6 +9,8 @@ import intrinsic_torch as it
 from intrinsic_torch.colour import srgb_to_linear
 from intrinsic_torch.io.images import read_image, write_image
 from intrinsic_torch.io.picture import Metadata, Picture
+from intrinsic_torch.io.profiles import as_linear, embeddable_profile
+from intrinsic_torch.io.spaces import BT2020
 
 ADOBE = imagecodecs.cms_profile("adobergb")
 
@@ -70,3 +73,40 @@ def test_clipping_floats_to_png_is_mentioned(command, clean):
     code, (note,) = command("decompose a.exr -o out")
     assert (code, parts("png")[0].pixels.dtype) == (0, np.uint16)
     assert "--format exr" in note
+
+
+@pytest.mark.parametrize("options", ["", "--linear"])
+def test_wide_primaries_keep_their_label(command, clean, options):
+    write_image("a.png", Picture(clean, Metadata(gamma=1.8, primaries=BT2020)))
+    assert command(f"decompose a.png -o out {options}") == (0, [])
+    expected = as_linear(Metadata(icc=embeddable_profile(Picture(clean, Metadata(primaries=BT2020)))))
+    assert as_linear(parts("png")[1].metadata).primaries == pytest.approx(expected.primaries, abs=1e-3)
+
+
+def test_hdr_is_refused(command, clean):
+    write_image("a.png", Picture(clean, Metadata(png_chunks=((b"cICP", bytes([9, 16, 0, 1])),))))
+    code, (message,) = command("decompose a.png -o out --allow-loss")
+    assert code == 1 and "a.png: its HDR (PQ) colours cannot be decoded" in message
+
+
+def test_depth_is_no_mask(command, clean):
+    write_image("a.tif", Picture(np.dstack([clean, 0 * clean[..., 0]]), Metadata(data_channels=1)))
+    write_image("b.tif", clean)
+    assert command("decompose a.tif b.tif -o out") == (0, [])
+    np.testing.assert_array_equal(parts("png")[1].pixels, read_image("out/b_albedo.png").pixels)
+
+
+def test_exr_parts_multiply_to_the_premultiplied_image(command, clean):
+    write_image("a.png", np.dstack([clean, clean[..., 0] | 1]))
+    assert command("decompose a.png -o out --format exr") == (0, [])
+    shading, albedo = parts("exr")
+    np.testing.assert_allclose(
+        shading.pixels * albedo.colour, from_srgb(clean / 255) * albedo.alpha, atol=5e-4
+    )
+
+
+def test_the_parts_do_not_carry_the_calibration_of_the_inputs_values(command, clean):
+    tifffile.imwrite("a.tif", clean[..., 0], imagej=True, metadata={"cf": 0, "c0": -1000, "c1": 8})
+    assert command("decompose a.tif -o out --format tif") == (0, [])
+    with tifffile.TiffFile("out/a_albedo.tif") as file:
+        assert file.imagej_metadata is None

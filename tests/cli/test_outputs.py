@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from intrinsic_torch.cli import jobs
+from intrinsic_torch.cli.main import main
 
 
 def contents(folder="."):
@@ -100,3 +101,30 @@ def test_any_file_name(command, photos):
     photos(*names)
     assert command(["denoise", "-o", "out", "--", *names]) == (0, [])
     assert contents("out").keys() == {f"out/{name}" for name in names}
+
+
+@pytest.mark.parametrize("folder", ["page.pdf/", "2024.05.01", "run.v2", "holiday.cleaned", "old.png"])
+def test_a_folders_name_may_have_a_dot(command, photos, folder):
+    photos("in/a.png")
+    Path("old.png").mkdir()
+    assert command(f"denoise in -o {folder}") == (0, [])
+    assert Path(folder, "a.png").is_file()
+
+
+@pytest.mark.parametrize("name", ["denoise", "deshadow"])
+def test_a_run_says_what_it_passed_over(command, photos, capfd, name):
+    photos("in/1.png", "in/2.png", "in/3.png", "in/.thumbnails/1.png")
+    for other in ("1.dng", "2.DNG", "notes.txt", "._1.png"):
+        Path("in", other).touch()
+    assert main([name, "in", "-o", "out"]) == 0
+    (line,) = (line for line in capfd.readouterr().out.splitlines() if "passed over" in line)
+    total, reasons = line.split(": ")
+    assert total == "passed over 5 files"
+    assert set(reasons.split(", ")) == {"2 hidden", "2 camera RAW (.dng)", "1 not a readable image (.txt)"}
+
+
+def test_a_folder_without_images_says_what_it_holds(command):
+    Path("in").mkdir()
+    Path("in/a.nef").touch()
+    code, (line,) = command("denoise in -o out")
+    assert code == 1 and line.endswith("passed over 1 file: 1 camera RAW (.nef)")

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from skimage import data
@@ -53,6 +54,26 @@ def test_frames_become_a_video_and_a_video_a_video(run):
     assert sorted(path.name for path in Path("masks").iterdir()) == [f"{n:06}.png" for n in range(1, 13)]
 
 
+@pytest.mark.parametrize("line", ["deshadow cut.mkv -o out.mp4", "learn-scene cut.mkv -o out.safetensors"])
+def test_what_a_cut_video_holds_is_used_and_the_run_fails(run, line):
+    run("deshadow frames -o whole.mkv")
+    Path("cut.mkv").write_bytes(Path("whole.mkv").read_bytes()[:-150])
+    code, (message,) = run(line)
+    assert code == 1 and "cut.mkv: the file is cut short" in message
+    assert Path(line.split()[-1]).stat().st_size > 0
+
+
+def test_fps_times_a_raw_stream(run):
+    with av.open("in.h264", "w") as container:
+        stream = container.add_stream("libx264", width=64, height=48)
+        for frame in FRAMES:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
+        container.mux(stream.encode())
+    assert run("deshadow in.h264 -o out.mp4 --fps 4") == (0, [])
+    with av.open("out.mp4") as container:
+        assert container.duration == 3 * av.time_base
+
+
 def test_one_image_needs_a_scene(run):
     assert "at least 3 frames" in run("deshadow frames/day9/7.png -o one.png")[1][0]
     run("learn-scene frames -o scene.safetensors")
@@ -94,7 +115,7 @@ def test_another_camera_is_refused_and_nothing_is_written(run, other):
     [
         ("deshadow frames -o frames --overwrite", "never overwritten"),
         ("deshadow frames -o out --masks frames --overwrite", "never overwritten"),
-        ("learn-scene frames -o frames/day9/7.png --overwrite", "never overwritten"),
+        ("learn-scene frames -o frames/day9/7.png --overwrite", "a .safetensors file"),
         ("deshadow notes.mp4 -o notes.mp4 --overwrite", "never overwritten"),
         ("deshadow frames -o notes.mp4", "already exists"),
         ("deshadow frames -o out --masks out", "written there"),

@@ -55,7 +55,7 @@ def test_metadata_passes_between_formats(tmp_path, source, target):
 
 
 def test_camera_tags_pass_through_exr(tmp_path):
-    write_image(tmp_path / "a.exr", read_image(photo(tmp_path / "a.jpg")))
+    write_image(tmp_path / "a.exr", read_image(photo(tmp_path / "a.jpg")), allow_loss=True)
     write_image(tmp_path / "b.png", read_image(tmp_path / "a.exr"), allow_loss=True)
     assert_has_tags(tmp_path / "b.png", CAMERA)
 

@@ -5,8 +5,8 @@ import torch
 
 from intrinsic_torch.colour import linear_to_srgb, srgb_to_linear
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.io.picture import Metadata
-from intrinsic_torch.io.profiles import D65, as_linear, encode_planes, tone_curve
+from intrinsic_torch.io.picture import Metadata, Picture
+from intrinsic_torch.io.profiles import D65, as_linear, embeddable_profile, encode_planes, tone_curve
 
 ADOBE = imagecodecs.cms_profile("adobergb")
 GREY = imagecodecs.cms_profile("gray", whitepoint=D65, gamma=1.8)
@@ -47,7 +47,10 @@ def test_floats_are_not_clipped():
 
 def test_the_linear_profile_shows_the_same_colours():
     colours = np.random.default_rng(0).random((1, 50, 3), np.float32)
-    srgb, linear = imagecodecs.cms_profile("srgb"), as_linear(Metadata(icc=ADOBE)).icc
+    srgb, linear = (
+        imagecodecs.cms_profile("srgb"),
+        embeddable_profile(Picture(colours, as_linear(Metadata(icc=ADOBE)))),
+    )
     spaces = {"colorspace": "rgb", "outcolorspace": "rgb"}
     np.testing.assert_allclose(
         imagecodecs.cms_transform(tone_curve(ADOBE).decode(colours), linear, srgb, **spaces).clip(0, 1),
