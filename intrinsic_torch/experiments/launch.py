@@ -6,6 +6,7 @@ An experiment's `kind` names a module of this package that offers `Config` (a da
 
 import argparse
 import importlib
+import os
 import shlex
 import sys
 from dataclasses import dataclass
@@ -24,13 +25,14 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from intrinsic_torch.devices import resolve_device
+from intrinsic_torch.devices import resolve_device, shared_device
 from intrinsic_torch.errors import InputError, IntrinsicError
 from intrinsic_torch.experiments.dashboard import Dashboard
 from intrinsic_torch.experiments.main import CONFIGS, choices, program
 from intrinsic_torch.experiments.overrides import command_line, for_hydra, quoted
 from intrinsic_torch.experiments.run import Run, as_yaml
 from intrinsic_torch.experiments.schema import ExperimentConfig, validate
+from intrinsic_torch.experiments.user_files import search_path
 from intrinsic_torch.training.workers import process_group, worker_count, worker_device, worker_rank
 
 
@@ -40,7 +42,7 @@ def launch(command: str, arguments: argparse.Namespace) -> None:
     options = []
     if arguments.config_dir:
         options = ["--config-dir", str(arguments.config_dir)]
-        overrides.append(f"hydra.searchpath=[{quoted(f'file://{arguments.config_dir.resolve()}')}]")
+        overrides.append(f"hydra.searchpath=[{quoted(search_path(arguments.config_dir))}]")
     programs = {each: " ".join([program(each), *map(shlex.quote, options)]) for each in ("train", "evaluate")}
     # Not `@hydra.main`: it takes over the process's arguments and errors, and fails on Python 3.14.
     with hydra.initialize_config_dir(str(CONFIGS), job_name=command, version_base="1.3"):
@@ -57,7 +59,7 @@ def launch(command: str, arguments: argparse.Namespace) -> None:
             if arguments.cfg:
                 print(as_yaml(config), end="")
                 return
-            with process_group(worker_device(resolve_device(config.device))):
+            with process_group(_device(config.device)):
                 job = Job(command, programs, arguments.overrides)
                 overrides += _one_folder(composed.hydra.run.dir)
                 if failure := app.run(command, job.attempt, overrides).return_value:
@@ -97,7 +99,7 @@ class Job:
     def __call__(self, composed: DictConfig) -> None:
         module, config = experiment_of(self.command, composed)
         folder, is_main = Path(HydraConfig.get().runtime.output_dir), worker_rank() == 0
-        run = Run(folder, worker_device(resolve_device(config.device)), Dashboard(folder, is_main), is_main)
+        run = Run(folder, _device(config.device), Dashboard(folder, is_main), is_main)
         run.record_config(self.command, config)
         run.say(f"Running {config.name} on {run.device}, in {folder}")
         torch.manual_seed(config.seed)
@@ -129,6 +131,12 @@ class Job:
     def _command_line(self, command: str, extra: str, without: str | None = None) -> str:
         overrides = self.typed or [each.removeprefix("++") for each in HydraConfig.get().overrides.task]
         return command_line(self.programs[command], [*overrides, extra], without)
+
+
+def _device(name: str) -> torch.device:
+    if worker_count() == 1:
+        return resolve_device(name)
+    return worker_device(shared_device(name, int(os.environ.get("LOCAL_WORLD_SIZE", "1"))))
 
 
 def _one_folder(folder: str) -> list[str]:

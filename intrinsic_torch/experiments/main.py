@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from intrinsic_torch.errors import IntrinsicError
+from intrinsic_torch.io.console import escape_what_cannot_print
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the configs inside the package; a clone keeps them beside it.
@@ -34,6 +35,7 @@ def choices(group: str) -> list[str]:
 
 def main(command: str, overrides: Sequence[str]) -> int:
     """Run "train" or "evaluate" with its command-line arguments, and return the exit code."""
+    escape_what_cannot_print()
     parser = argparse.ArgumentParser(
         prog=program(command),
         description=_DESCRIPTIONS[command],
