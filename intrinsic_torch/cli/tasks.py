@@ -183,7 +183,7 @@ class Decompose(Task):
             unmixed = straight(page)
             page = unmixed.with_pixels(convert_depth(unmixed.pixels, page.pixels.dtype))
         # A stack's description calibrates the values, and the parts have other values.
-        return replace(page, metadata=replace(page.metadata, stack=b""))
+        return replace(page, metadata=replace(page.metadata, stack=None))
 
     def compute(self, pages: Sequence[Picture]) -> list[Any]:
         return [self._split(page) for page in pages]

@@ -32,9 +32,10 @@ class UserFiles(FileConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
+        is_experiment = config_path.startswith("experiment/")
         try:
             text = path.read_text(encoding="utf-8-sig")
-            config = _settings(text)
+            config = _settings(text, may_be_empty=not is_experiment)
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from error
@@ -46,12 +47,13 @@ class UserFiles(FileConfigSource):
             raise InputError(f"{path}: {str(error).splitlines()[0]}") from error
         stated = PACKAGE.search(text)
         # An experiment's settings have no meaning anywhere but at the top.
-        package = stated[1] if stated else "_global_" if config_path.startswith("experiment/") else None
+        package = stated[1] if stated else "_global_" if is_experiment else None
         return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", config, {"package": package})
 
 
-def _settings(text: str) -> DictConfig:
-    if not isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
+def _settings(text: str, may_be_empty: bool) -> DictConfig:
+    top = yaml.compose(text, yaml.SafeLoader)
+    if not (isinstance(top, yaml.MappingNode) or (top is None and may_be_empty)):
         raise InputError("expected settings, as lines of `key: value`")
     config = OmegaConf.create(text)
     assert isinstance(config, DictConfig)

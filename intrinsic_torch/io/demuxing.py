@@ -25,8 +25,9 @@ TRANSPORT_PACKETS = (188, 192, 204)  # Their sizes in bytes.
 
 @dataclass(frozen=True)
 class Survey:
-    count: int
-    """The frames that are shown: a trimmed file also holds some that are not."""
+    stored: int
+    shown: int
+    """Of the stored frames: a trimmed file hides some."""
     shifts: dict[int, int]
     """See `find_shifts`."""
     step: int | None
@@ -105,7 +106,8 @@ def survey(path: Path) -> Survey:
         # Matroska's reader steps over damage, and ends quietly in mid-file. Only its log tells.
         stepped_over = any(name == MATROSKA for _, name, _ in errors)
         return Survey(
-            count=stored - hidden,
+            stored=stored,
+            shown=stored - hidden,
             shifts=find_shifts(stamps, float(1 / stream.time_base) if may_jump else None),
             step=median_low(gaps) if gaps else None,
             even=not gaps or max(gaps) < 1.2 * min(gaps),

@@ -29,8 +29,8 @@ class Metadata:
     premultiplied: bool = False
     data_channels: int = 0
     """How many of the last channels hold something other than colour or alpha, such as depth."""
-    stack: bytes = b""
-    """A TIFF description that gives the pages' axes and calibration, as ImageJ and OME write it."""
+    stack: tuple[bytes, int] | None = None
+    """ImageJ's or OME's description of a TIFF's axes and calibration, and the pages that it counts."""
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     """Text and colour chunks, as (type, content)."""
     exr_attributes: dict[str, tuple[str, Any]] = field(default_factory=dict)

@@ -56,7 +56,8 @@ def decode_tiff(path: Path) -> list[Picture]:
             picture for page in pages for picture in _decode_planes(page, stacks.get(page.offset, page))
         ]
         if description := _stack_description(file, pages):
-            pictures[0] = replace(pictures[0], metadata=replace(pictures[0].metadata, stack=description))
+            metadata = replace(pictures[0].metadata, stack=(description, len(pictures)))
+            pictures[0] = replace(pictures[0], metadata=metadata)
         return pictures
 
 
@@ -165,12 +166,14 @@ def _describes_storage(page: tifffile.TiffPage) -> bool:
 
 def write_tiff(path: Path, pages: Sequence[Picture]) -> None:
     big = sum(page.pixels.nbytes for page in pages) > CLASSIC_LIMIT
+    stack, count = pages[0].metadata.stack or (b"", 0)
+    stack = stack if count == len(pages) else b""
     with tifffile.TiffWriter(path, bigtiff=big, byteorder="<") as writer:
         pointers = _write_directories(writer.filehandle, pages[0].metadata.exif, big)
         for number, page in enumerate(pages):
             # ImageJ takes an uncompressed stack to have no headers between its planes.
-            compress = page.pixels.dtype.kind != "f" or (len(pages) > 1 and bool(pages[0].metadata.stack))
-            _write_page(writer, page, [] if number else pointers, compress)
+            compress = page.pixels.dtype.kind != "f" or (len(pages) > 1 and bool(stack))
+            _write_page(writer, page, [] if number else pointers, b"" if number else stack, compress)
 
 
 def _write_directories(file: tifffile.FileHandle, exif: bytes, big: bool) -> list[Any]:
@@ -187,7 +190,9 @@ def _write_directories(file: tifffile.FileHandle, exif: bytes, big: bool) -> lis
     return pointers
 
 
-def _write_page(writer: tifffile.TiffWriter, page: Picture, pointers: list[Any], compress: bool) -> None:
+def _write_page(
+    writer: tifffile.TiffWriter, page: Picture, pointers: list[Any], stack: bytes, compress: bool
+) -> None:
     metadata = page.metadata
     main = parse_exif(metadata.exif)[0]
     # Pillow reads these as Latin-1, so this gives back the bytes that the camera wrote.
@@ -212,7 +217,7 @@ def _write_page(writer: tifffile.TiffWriter, page: Picture, pointers: list[Any],
         resolutionunit="inch" if metadata.dpi else "none",
         iccprofile=embeddable_profile(page) or None,
         software=software,
-        description=metadata.stack or description,
+        description=stack or description,
         metadata=None,
         extratags=tags + pointers,
     )

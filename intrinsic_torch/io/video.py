@@ -92,7 +92,7 @@ class Video:
             self.origin = round(sound_start / self.time_base)
 
     def __len__(self) -> int:
-        return self.survey.count
+        return self.survey.shown
 
     def frames(self, skip: Skip, wanted: Callable[[int], bool] = lambda _: True) -> Iterator[Frame]:
         for number, decoded in enumerate(self._decode(skip, self.on_loss or skip)):
@@ -114,8 +114,9 @@ class Video:
                     packet.pts = None if packet.pts is None else packet.pts + shift
                     packet.dts = None if packet.dts is None else packet.dts + shift
                 # A stream with no stated length shows that it was cut only by a broken last frame.
-                at_end = number + 1 >= len(self)
+                at_end = number + 1 >= self.survey.stored
                 if at_end and packet.is_corrupt:  # An error this late would cost the frames still held back.
+                    whole = False
                     continue
                 try:
                     frames = stream.decode(packet)

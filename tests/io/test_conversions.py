@@ -221,7 +221,7 @@ def test_every_plane_of_a_stack_is_kept(tmp_path, options):
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif").reshape(STACK.shape), STACK)
 
 
-def test_a_stack_keeps_its_axes_and_scale_and_no_other_format_claims_them(tmp_path):
+def test_a_stack_keeps_its_axes_and_scale_and_no_single_plane_claims_them(tmp_path):
     metadata = {"axes": "ZCYX", "unit": "um", "spacing": 2.5}
     tifffile.imwrite(tmp_path / "in.tif", STACK, imagej=True, resolution=(4, 8), metadata=metadata)
     pages = read_pages(tmp_path / "in.tif")
@@ -229,8 +229,9 @@ def test_a_stack_keeps_its_axes_and_scale_and_no_other_format_claims_them(tmp_pa
     with tifffile.TiffFile(tmp_path / "out.tif") as file:
         assert (file.series[0].axes, file.imagej_metadata["unit"]) == ("ZCYX", "um")
         assert (file.pages.first.resolution, file.pages.first.resolutionunit) == ((4, 8), 1)
-    write_image(tmp_path / "out.exr", pages[0])
-    assert b"ImageJ" not in (tmp_path / "out.exr").read_bytes()
+    for name in ("one.exr", "one.tif"):
+        write_image(tmp_path / name, pages[0])
+        assert b"ImageJ" not in (tmp_path / name).read_bytes()
 
 
 def test_a_stack_with_one_header_that_is_cut_short_is_refused(tmp_path):
