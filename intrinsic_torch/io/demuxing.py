@@ -19,6 +19,10 @@ from intrinsic_torch.io.timeline import Stamp, find_shifts, frame_gaps
 MAX_FRAME_PIXELS = 40_000_000
 """Room for 8K. A decoder holds many frames at once, so this is far below the limit for one image."""
 DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
+LENIENT_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 MATROSKA = "matroska,webm"
 TRANSPORT_PACKETS = (188, 192, 204)  # Their sizes in bytes.
 
@@ -36,6 +40,8 @@ class Survey:
     """Whether the frames come at one rate, give or take rounding."""
     sound_start: Fraction | None
     """In seconds."""
+    hidden_sound: Fraction
+    """The seconds that a trimmed file hides before that."""
     whole: bool
 
 
@@ -45,7 +51,7 @@ def open_video(path: Path) -> Iterator[Any]:
     with utf8_name(path) as name:
         try:
             options = {"protocol_whitelist": "file", **DECODER_OPTIONS}
-            container = av.open(name, options=options, metadata_errors="replace")
+            container = av.open(name, options=options, **LENIENT_TAGS)
         except av.FFmpegError as error:
             raise InputError(f"{path}: cannot read it as a video: {error.strerror}") from error
         with container:
@@ -56,9 +62,10 @@ def video_stream(container: Any, path: Path) -> Any:
     stream = container.streams.best("video")
     if stream is None or stream.codec_context is None:
         raise InputError(f"{path}: it holds no video that can be decoded")
-    if stream.width * stream.height > MAX_FRAME_PIXELS:
+    width, height = stream.codec_context.width, stream.codec_context.height
+    if width * height > MAX_FRAME_PIXELS:
         raise InputError(
-            f"{path}: too large: its frames are {stream.width}×{stream.height}, "
+            f"{path}: too large: its frames are {width}×{height}, "
             f"and the limit for video is {MAX_FRAME_PIXELS // 10**6} megapixels"
         )
     return stream
@@ -81,6 +88,7 @@ def survey(path: Path) -> Survey:
         stamps: list[Stamp] = []
         sound_starts: dict[int, Fraction] = {}
         stored = hidden = 0
+        hidden_sound = Fraction(0)
         broken_off = False
         for packet in packets(container, stream, *container.streams.audio):
             if not packet.size:
@@ -94,6 +102,8 @@ def survey(path: Path) -> Survey:
                     stamps.append(Stamp(stored, time, packet.dts, packet.duration or 0))
                 elif packet.stream.index not in sound_starts:
                     sound_starts[packet.stream.index] = time * packet.time_base
+            elif time is not None and not is_picture:
+                hidden_sound = max(hidden_sound, -time * packet.time_base)
             stored += is_picture
             hidden += is_picture and packet.is_discard
         if container.format.name == "mpegts":
@@ -112,6 +122,7 @@ def survey(path: Path) -> Survey:
             step=median_low(gaps) if gaps else None,
             even=not gaps or max(gaps) < 1.2 * min(gaps),
             sound_start=min(sound_starts.values(), default=None),
+            hidden_sound=hidden_sound,
             whole=not (
                 broken_off or stepped_over or (stored < stream.frames and _ends_early(stream, stamps))
             ),

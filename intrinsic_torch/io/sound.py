@@ -64,16 +64,17 @@ class _Track:
         ]
         self._expected: Fraction | None = None
         self._written: int | None = None
-        self._copies = _can_copy(stream, output.format.name)
+        given = stream.codec_context
+        self._copies = _can_copy(given, output.format.name, source)
         if self._copies:
             self._stream = output.add_stream_from_template(stream)
         else:
             self._stream = output.add_stream(
                 ENCODERS.get(output.format.name, "aac"),
-                rate=stream.sample_rate if output.format.name == "avi" else SAMPLE_RATE,
-                layout=LAYOUTS.get(stream.channels, "7.1"),
+                rate=given.sample_rate if output.format.name == "avi" else SAMPLE_RATE,
+                layout=LAYOUTS.get(given.channels, "7.1"),
             )
-            self._stream.bit_rate = BITS_PER_CHANNEL * self._stream.channels
+            self._stream.codec_context.bit_rate = BITS_PER_CHANNEL * self._stream.codec_context.channels
         self._stream.disposition = stream.disposition.value
         self._stream.metadata.update(
             {key: text for key, text in stream.metadata.items() if key in ("language", "title")}
@@ -93,7 +94,7 @@ class _Track:
         packet.pts = packet.dts = round(time / packet.time_base)
         if not self._copies:
             self._transcode(packet)
-            return Fraction(self._samples, self._stream.sample_rate)
+            return Fraction(self._samples, self._stream.codec_context.sample_rate)
         if self._is_heard(packet, time):
             self._written, packet.stream = packet.pts, self._stream
             self._output.mux(packet)
@@ -143,13 +144,13 @@ class _Track:
 
     def _make_resampler(self, frame: Any) -> Any:
         """It also fills gaps with silence and cuts overlaps, so that the samples alone keep the time."""
-        stream = self._stream
-        first = self._samples * frame.sample_rate // stream.sample_rate
+        wanted = self._stream.codec_context
+        first = self._samples * frame.sample_rate // wanted.sample_rate
         return chain(
             frame,
             self._input.time_base,
-            aresample=f"{stream.sample_rate}:async=1:min_hard_comp=0.02:first_pts={first}",
-            aformat=f"sample_fmts={stream.format.name}:channel_layouts={stream.layout.name}",
+            aresample=f"{wanted.sample_rate}:async=1:min_hard_comp=0.02:first_pts={first}",
+            aformat=f"sample_fmts={wanted.format.name}:channel_layouts={wanted.layout.name}",
         )
 
     def _drain(self) -> None:
@@ -165,11 +166,14 @@ class _Track:
 
 
 def _can_decode(stream: Any) -> bool:
-    return stream.codec_context is not None and stream.sample_rate > 0 and stream.channels > 0
+    context = stream.codec_context
+    return context is not None and context.sample_rate > 0 and context.channels > 0
 
 
-def _can_copy(stream: Any, target: str) -> bool:
-    codec = stream.codec_context.codec.canonical_name
-    if target == "mp4" and codec == "mp3" and stream.sample_rate < LOWEST_MP3_RATE:
+def _can_copy(context: Any, target: str, source: Video) -> bool:
+    if source.survey.hidden_sound > 2 * CODEC_DELAY and target not in WITH_EDIT_LISTS:
+        return False  # A copy would inherit the length to skip, and skip sound that is meant to be heard.
+    codec = context.codec.canonical_name
+    if target == "mp4" and codec == "mp3" and context.sample_rate < LOWEST_MP3_RATE:
         return False
     return codec in COPIED[target]

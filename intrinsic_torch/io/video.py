@@ -50,12 +50,12 @@ class Video:
             self._is_raw = bool(container.format.flags & Flags.no_timestamps.value)
             # For a raw stream, the average rate is only the reader's default.
             stated = (rate or stream.codec_context.framerate) if self._is_raw else stream.average_rate
-            self.rate: Fraction = stated or stream.guessed_rate or DEFAULT_RATE
-            self.time_base: Fraction = 1 / self.rate if self._is_raw else stream.time_base
+            self.rate: Fraction = _fraction(stated or stream.guessed_rate or DEFAULT_RATE)
+            self.time_base: Fraction = 1 / self.rate if self._is_raw else _fraction(stream.time_base)
             step = self.survey.step
             if step and not self._is_raw and not 0.6 < step * self.time_base * self.rate < 1.6:
                 self.rate = 1 / (step * self.time_base)  # Some formats state their clock's rate instead.
-            self.pixel_aspect: Fraction = stream.sample_aspect_ratio or Fraction(1)
+            self.pixel_aspect: Fraction = _fraction(stream.sample_aspect_ratio or 1)
             self.metadata: dict[str, str] = dict(container.metadata)
         decoded = list(islice(self._decode(lambda _: None), SAMPLES))
         if not decoded:
@@ -108,7 +108,7 @@ class Video:
         whole = self.survey.whole
         with open_video(self.path) as container:
             stream = video_stream(container, self.path)
-            stream.thread_type, stream.codec_context.options = "AUTO", dict(DECODER_OPTIONS)
+            stream.codec_context.thread_type, stream.codec_context.options = "AUTO", dict(DECODER_OPTIONS)
             for number, packet in enumerate(_flushed_once(packets(container, stream))):
                 if shift := self.survey.shifts.get(number, shift):
                     packet.pts = None if packet.pts is None else packet.pts + shift
@@ -149,6 +149,11 @@ class Video:
 def assumed_matrix(height: int, width: int) -> int:
     """What players take a video without a colour tag for."""
     return BT709 if width >= 1280 or height > 576 else BT601
+
+
+def _fraction(ratio: Any) -> Fraction:
+    """From version 19, PyAV has its own type for ratios."""
+    return Fraction(ratio.numerator, ratio.denominator)
 
 
 def _flushed_once(all_packets: Iterator[Any]) -> Iterator[Any]:

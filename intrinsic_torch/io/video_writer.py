@@ -92,7 +92,7 @@ class _PictureTrack:
         codec, options = VP9 if kind == "webm" else H264
         stream = output.add_stream(codec, rate=rate.limit_denominator(65535), options=options)
         self._output, self._stream, self._reformatter = output, stream, VideoReformatter()
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         self._source_base = source.time_base if source else 1 / rate
         self._time_base = _avi_time_base(source, rate) if source and kind == "avi" else self._source_base
         stream.time_base = stream.codec_context.time_base = self._time_base
@@ -174,17 +174,17 @@ class _PictureTrack:
         self._mux(self._stream.encode())
 
     def _encode(self, picture: Any) -> None:
-        stream = self._stream
+        context = self._stream.codec_context
         converted = self._reformatter.reformat(
             picture,
-            stream.width,
-            stream.height,
-            stream.pix_fmt,
+            context.width,
+            context.height,
+            context.pix_fmt,
             dst_colorspace=self._matrix,
             dst_color_range=ColorRange.MPEG,
         )
         converted.pts, converted.time_base = self._times.popleft(), self._time_base
-        self._mux(stream.encode(converted))
+        self._mux(self._stream.encode(converted))
 
     def _mux(self, packets: list[Any]) -> None:
         for packet in packets:

@@ -24,10 +24,11 @@ def picture(height=32, width=48):
 def record(path, pixels, *, matrix=None, pixel_format="yuv444p", times=MILLISECONDS, **coding):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=25, options={"crf": "5"})
-        (stream.height, stream.width), stream.pix_fmt = pixels.shape[:2], pixel_format
-        stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
+        context = stream.codec_context
+        (context.height, context.width), context.pix_fmt = pixels.shape[:2], pixel_format
+        stream.time_base = context.time_base = Fraction(1, 1000)
         for name, value in coding.items():
-            setattr(stream.codec_context, name, value)
+            setattr(context, name, value)
         if matrix:
             a, b, c, d = (round(value * 2**16) for value in matrix)
             stream.set_display_matrix([a, b, 0, c, d, 0, 0, 0, 2**30])
@@ -184,6 +185,15 @@ def test_a_file_that_is_no_video_is_refused(tmp_path, content):
     (path := tmp_path / "clip.mp4").write_bytes(content)
     with pytest.raises(InputError, match=r"clip\.mp4"):
         Video(path)
+
+
+def test_a_tag_that_is_not_utf8_does_not_cost_the_video(tmp_path):
+    with av.open(str(source := tmp_path / "in.avi"), "w") as container:
+        container.metadata["title"] = "caf?"
+        stream = container.add_stream("mpeg4", width=48, height=32)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(picture())) + stream.encode())
+    source.write_bytes(source.read_bytes().replace(b"caf?", b"caf\xe9"))
+    assert copy(source, tmp_path / "out.mkv").metadata["title"].startswith("caf")
 
 
 def test_a_name_that_looks_like_a_protocol_is_only_a_name(tmp_path, monkeypatch):

@@ -81,7 +81,7 @@ def test_any_sound_goes_into_any_container_in_step(tmp_path, suffix, sound, name
     _, flashes, beeps = play(path)
     assert beeps == pytest.approx(flashes, abs=0.02) and len(beeps) == 1
     with av.open(str(source)) as before, av.open(str(path)) as after:
-        assert after.streams.audio[0].channels == before.streams.audio[0].channels
+        assert len({each.streams.audio[0].codec_context.channels for each in (before, after)}) == 1
         assert sum(part.samples / part.sample_rate for part in after.decode(audio=0)) == pytest.approx(
             2, abs=0.2
         )
