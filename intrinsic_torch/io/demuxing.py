@@ -75,6 +75,8 @@ def packets(container: Any, *streams: Any) -> Iterator[Any]:
     """The streams' packets, up to the end or to damage that cannot be passed. Empty ones flush at the end."""
     try:
         yield from container.demux(*streams)
+    except IndexError:  # PyAV, at the very end, if a stream began in mid-file.
+        return
     except av.FFmpegError:
         for stream in streams:
             flush: Any = av.Packet()
