@@ -14,8 +14,8 @@ import torch
 from benchmarks.harness import Comparison, Contender, Settings, command
 from intrinsic_torch import IlluminationEigenspace, Scene
 from intrinsic_torch.data.street import Street
-from intrinsic_torch.scene.estimators import ESTIMATORS
 from intrinsic_torch.scene.metrics import contrast_kept, flicker_left, mask_scores
+from intrinsic_torch.scene.separation import ESTIMATORS
 
 CAMPUS_UNLABELLED = 56
 

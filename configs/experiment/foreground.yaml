@@ -1,11 +1,16 @@
 # @package _global_
-# Reproduces intrinsic_torch/scene/segmenter.safetensors, the network behind Scene.foreground.
+# Reproduces intrinsic_torch/scene/light.safetensors, the network that tells a fixed camera's light from its content.
 defaults:
-  - override /data: photos
+  - override /data: open
 
 kind: foreground
 train:
-  steps: 4000
+  steps: 15000
   batch_size: 16
-  learning_rate: 0.006
-  weight_decay: 0.01
+  learning_rate: 0.004
+  weight_decay: 0.03
+  momentum: 0.9
+  warmup_steps: 50
+  log_every: 100
+  validate_every: 2000
+  checkpoint_seconds: 60

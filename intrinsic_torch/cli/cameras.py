@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from intrinsic_torch.cli.cluster import map_on_ray
-from intrinsic_torch.cli.footage import Deshadowing, Learning, Settings, Source
+from intrinsic_torch.cli.footage import Correction, Deshadowing, Learning, Settings, Source
 from intrinsic_torch.cli.guard import OutputGuard
 from intrinsic_torch.cli.jobs import EARLIER_RESULTS, no_images, plan_folder
 from intrinsic_torch.cli.outputs import check_is_path, looks_like_a_file, names_a_folder, output_folder
@@ -80,15 +80,16 @@ def learn_scenes(options: argparse.Namespace) -> int:
 
 def deshadow_cameras(options: argparse.Namespace) -> int:
     cameras = _cameras(options.inputs)
-    check_is_path(options.output)
-    if len(cameras) > 1:
-        output_folder(options.output, "there are several cameras")
+    if options.output is not None:
+        check_is_path(options.output)
+        if len(cameras) > 1:
+            output_folder(options.output, "there are several cameras")
     if options.masks is not None:
         options.masks = output_folder(options.masks, "there is a mask for each frame")
     if options.fps is not None and not 0.001 <= options.fps <= 1000:
         raise InputError("--fps runs from 0.001 to 1000")
     scenes = [_scene_file(camera, options.scene) for camera in cameras]
-    guard = _guard(cameras, options, [scene for scene in scenes if scene])
+    guard = _guard(cameras, options, [path for path in (*scenes, options.ignore) if path])
     plan = partial(_plan_deshadowing, options, guard, len(cameras) > 1)
     return _run([partial(plan, *pair) for pair in zip(cameras, scenes, strict=True)], options)
 
@@ -96,30 +97,8 @@ def deshadow_cameras(options: argparse.Namespace) -> int:
 def _plan_deshadowing(
     options: argparse.Namespace, guard: OutputGuard, among_others: bool, camera: Camera, scene: Path | None
 ) -> Job | None:
-    output = Path(options.output).absolute()
-    is_file = looks_like_a_file(options.output)
     inner = camera.name if among_others else ""
-    video, images = None, {}
-    if is_file and is_video_name(output):
-        video = output
-    elif camera.is_video:
-        if is_file or (output.suffix and not among_others and not names_a_folder(options.output)):
-            raise InputError(
-                f"{options.output}: cannot write this kind of video; use {', '.join(CONTAINERS)}"
-            )
-        video = output / (camera.path.name if is_video_name(camera.path) else f"{camera.name}.mp4")
-    elif is_file:
-        if camera.path.is_dir() or len(camera.given) > 1:
-            raise InputError(
-                f"{options.output}: for many frames, name a folder or a video ({', '.join(CONTAINERS)})"
-            )
-        output_format(options.output)
-        images = {camera.path.absolute(): output}
-    else:
-        images = _frame_names(
-            camera, output / inner, lambda name: name if is_writable_name(name) else _png(name)
-        )
-
+    video, images = (None, {}) if options.output is None else _plan_output(options.output, camera, inner)
     folder = options.masks and options.masks.absolute() / inner
     masks = _frame_names(camera, folder, _png) if folder and not camera.is_video else {}
     source = camera.source()
@@ -141,7 +120,27 @@ def _plan_deshadowing(
     if not (video or frames or numbered):
         return None
     rate = options.fps and Fraction(options.fps).limit_denominator(1001)
-    return Deshadowing(camera.path, source, _settings(options), scene, video, frames, numbered, rate)
+    look = Correction(options.strength, options.exposure_only, options.ignore and options.ignore.absolute())
+    return Deshadowing(camera.path, source, _settings(options), scene, video, frames, numbered, rate, look)
+
+
+def _plan_output(given: str, camera: Camera, inner: str) -> tuple[Path | None, dict[Path, Path]]:
+    """The video to write, or else where each image goes. `inner` names the camera if it is one of several."""
+    output, is_file = Path(given).absolute(), looks_like_a_file(given)
+    if is_file and is_video_name(output):
+        return output, {}
+    if camera.is_video:
+        if is_file or (output.suffix and not inner and not names_a_folder(given)):
+            raise InputError(f"{given}: cannot write this kind of video; use {', '.join(CONTAINERS)}")
+        return output / (camera.path.name if is_video_name(camera.path) else f"{camera.name}.mp4"), {}
+    if not is_file:
+        return None, _frame_names(
+            camera, output / inner, lambda name: name if is_writable_name(name) else _png(name)
+        )
+    if camera.path.is_dir() or len(camera.given) > 1:
+        raise InputError(f"{given}: for many frames, name a folder or a video ({', '.join(CONTAINERS)})")
+    output_format(given)
+    return None, {camera.path.absolute(): output}
 
 
 def _frame_names(camera: Camera, folder: Path, rename: Callable[[Path], Path]) -> dict[Path, Path]:

@@ -18,6 +18,7 @@ def add_file_command(
     inputs: str,
     output: str,
     output_name: str = "OUT",
+    output_required: bool = True,
 ) -> argparse.ArgumentParser:
     """Add a command that takes inputs, an output, --device, --overwrite, --skip-existing and --ray."""
     parser: argparse.ArgumentParser = commands.add_parser(
@@ -29,7 +30,7 @@ def add_file_command(
     )
     parser.set_defaults(run=run)
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=inputs)
-    parser.add_argument("-o", "--output", required=True, metavar=output_name, help=output)
+    parser.add_argument("-o", "--output", required=output_required, metavar=output_name, help=output)
     group = parser.add_argument_group("running")
     group.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
     existing = group.add_mutually_exclusive_group()
@@ -58,3 +59,10 @@ def non_negative(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"expected a number, zero or more, not {text!r}")
+
+
+def share(text: str) -> float:
+    """An argument type: a number from 0 to 1."""
+    if (value := non_negative(text)) > 1:
+        raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, not {text!r}")
+    return value

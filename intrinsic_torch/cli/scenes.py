@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from intrinsic_torch.cli.options import add_file_command, non_negative
+from intrinsic_torch.cli.options import add_file_command, non_negative, share
 
 INPUT_HELP = "a video, a folder of frames (subfolders included, in natural order), or image files"
 LEARN_EXAMPLES = """examples:
@@ -13,6 +13,7 @@ LEARN_EXAMPLES = """examples:
 DESHADOW_EXAMPLES = """examples:
   intrinsic-torch deshadow yard.mp4 -o steady.mp4           # learns the scene from yard.mp4 first
   intrinsic-torch deshadow frames/ -o steady/ --scene yard.safetensors --masks masks/
+  intrinsic-torch deshadow sunset/ -o lapse.mp4 --exposure-only
   intrinsic-torch deshadow cameras/* -o steady/ --scene scenes/ --ray auto"""
 
 
@@ -36,8 +37,10 @@ def add_commands(commands: Any) -> None:
         examples=DESHADOW_EXAMPLES,
         inputs=f"{INPUT_HELP}; each video or folder is one camera",
         output="a video (.mp4, .mov, .mkv, .webm, .avi, .ts), an image for one image, "
-        "or a folder, where files keep their names",
+        "or a folder, where files keep their names; with --masks it may be left out",
+        output_required=False,
     )
+    deshadow.set_defaults(refuse=deshadow.error)
     deshadow.add_argument(
         "--scene",
         type=Path,
@@ -47,7 +50,25 @@ def add_commands(commands: Any) -> None:
     deshadow.add_argument(
         "--masks",
         metavar="DIR",
-        help="also write a PNG for each frame, white on people and vehicles",
+        help="write a PNG for each frame, white on people and vehicles",
+    )
+    deshadow.add_argument(
+        "--strength",
+        type=share,
+        default=1.0,
+        metavar="X",
+        help="the share of the light that goes (default: 1)",
+    )
+    deshadow.add_argument(
+        "--exposure-only",
+        action="store_true",
+        help="only even out each frame's brightness and colour, and leave its shadows",
+    )
+    deshadow.add_argument(
+        "--ignore",
+        type=Path,
+        metavar="MASK",
+        help="an image of the frames' size, white on places that get only that correction, and no mask",
     )
     deshadow.add_argument(
         "--fps",
@@ -78,6 +99,8 @@ def _learn(options: argparse.Namespace) -> int:
 
 
 def _deshadow(options: argparse.Namespace) -> int:
+    if options.output is None and options.masks is None:
+        options.refuse("give -o, --masks or both")
     from intrinsic_torch.cli.cameras import deshadow_cameras
 
     return deshadow_cameras(options)

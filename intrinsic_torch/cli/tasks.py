@@ -15,7 +15,8 @@ from intrinsic_torch.cli.report import say
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io import formats
 from intrinsic_torch.io.fitting import straight, without_data
-from intrinsic_torch.io.images import check_fits, read_image, read_pages, write_pages
+from intrinsic_torch.io.images import check_fits, read_pages, write_pages
+from intrinsic_torch.io.masks import is_visible, read_mask
 from intrinsic_torch.io.picture import Metadata, Picture, convert_depth
 from intrinsic_torch.io.profiles import as_linear, check_decodable, encode_planes, is_linear, linear_planes
 
@@ -197,7 +198,7 @@ class Decompose(Task):
         planes = torch.from_numpy(linear_planes(page.colour, page.metadata))
         mask = _read_mask(self.mask) if self.mask else None
         if page.alpha is not None:
-            mask = _is_visible(page) if mask is None else _is_visible(page) & mask
+            mask = is_visible(page) if mask is None else is_visible(page) & mask
         with torch.no_grad():
             parts = decompose(planes, mask, True, self.model or "general", device=self.device)
         return {name: part.numpy() for name, part in parts._asdict().items()}
@@ -242,14 +243,7 @@ def _exposure(shading: np.ndarray) -> float:
 
 @lru_cache(maxsize=1)
 def _read_mask(path: Path) -> np.ndarray:
-    picture = without_data(read_image(path))
-    # JPEG leaves the black around an edge not quite black.
-    black = picture.colour.max() // 2 if formats.input_format(path) is formats.JPEG else 0
-    inside = (picture.colour > black).any(axis=2) & _is_visible(picture)
+    inside = read_mask(path)
     if not inside.any():
         raise InputError(f"{path}: the mask is all black, so it leaves nothing to work on")
     return inside
-
-
-def _is_visible(picture: Picture) -> np.ndarray:
-    return np.array(True) if picture.alpha is None else picture.alpha[..., 0] > 0

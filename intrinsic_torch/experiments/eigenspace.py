@@ -19,9 +19,9 @@ from intrinsic_torch.io.frames import ImageSequence
 from intrinsic_torch.io.picture import convert_depth
 from intrinsic_torch.io.video import Video
 from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
-from intrinsic_torch.scene.estimators import ESTIMATORS
 from intrinsic_torch.scene.metrics import contrast_kept, flicker_left, mask_scores
 from intrinsic_torch.scene.scene import Scene
+from intrinsic_torch.scene.separation import ESTIMATORS
 from intrinsic_torch.scene.storage import FEWEST_LIGHTS, MOST_LIGHTS
 
 TABLE_RATIOS = (0.845, 0.9, 0.95)  # With the eigenspace's own 0.99, the columns of the paper's table.
@@ -45,7 +45,7 @@ class StreetConfig:
 class Config(ExperimentConfig):
     street: StreetConfig = field(default_factory=StreetConfig)
     lights: int = bounded(192, FEWEST_LIGHTS, MOST_LIGHTS)  # the most that are stored
-    window: int = bounded(3, 1)  # frames whose median makes a background
+    window: int = bounded(1, 1)  # frames whose median makes a background
     estimator: str = one_of("interpolation", tuple(ESTIMATORS))  # the one saved with the scene
 
 

@@ -1,80 +1,132 @@
-"""Train the segmenter behind `Scene.foreground`, on generated objects over the embedded photos."""
+"""Train the light network behind `Scene`, on generated light and objects over photos."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from intrinsic_torch.data.batches import Batch, concatenate, seeded_batches
-from intrinsic_torch.data.passers_by import PassersBy
+from intrinsic_torch.data.open_photos import open_photos
 from intrinsic_torch.data.photos import embedded_photos
+from intrinsic_torch.data.synthetic.surveillance.crops import SurveillanceCrops
+from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.run import Metrics, Run
-from intrinsic_torch.experiments.schema import ExperimentConfig, positive
+from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, positive
 from intrinsic_torch.io.archive import write_archive
+from intrinsic_torch.scene.grids import magnitude
 from intrinsic_torch.scene.metrics import mask_scores
-from intrinsic_torch.scene.segmenter import WEIGHTS, Segmenter, load_segmenter
+from intrinsic_torch.scene.network import WEIGHTS, LightNetwork, light_loss, load_network, predict_crops
 from intrinsic_torch.training import trainer
 from intrinsic_torch.training.trainer import TrainSettings
 
-MADE_AT_ONCE = 32
+MADE_AT_ONCE = 16
+MOST_SCORED = 512
 
 
 @dataclass
 class Config(ExperimentConfig):
-    crops: int = positive(12_000)  # made once, and reused in both left-right orientations
+    crop: int = bounded(112, 48)
+    # Making a crop costs more than learning from it. So this many are made, and each is used `reuse` times.
+    crops: int = positive(1536)
+    reuse: int = positive(10)
     train: TrainSettings = field(default_factory=TrainSettings)
 
 
-def segmentation_loss(model: nn.Module, batch: Batch) -> Tensor:
-    """Cross-entropy, with the pixels of crops that hold only small objects counting for more."""
-    weights = (batch.target.mean((1, 2, 3), keepdim=True) + 0.03).rsqrt()
-    return F.binary_cross_entropy_with_logits(model(batch.observed), batch.target, weights)
-
-
 def train(config: Config, run: Run) -> Metrics:
-    model = (
-        (Segmenter() if config.init is None else load_segmenter(config.init)).to(run.device).requires_grad_()
-    )
-    run.say(f"Generating {config.crops} crops.")
-    pool = _crops(config, run, "train", config.crops)
-
-    def draw(count: int, generator: torch.Generator) -> Batch:
-        batch = pool[torch.randint(len(pool), (count,), generator=generator, device=run.device)]
-        return batch.map(lambda each: torch.cat([each[::2], each[1::2].flip(3)]).float())
-
+    network = LightNetwork() if config.init is None else load_network(config.init)
+    network = network.to(run.device).to(memory_format=torch.channels_last).requires_grad_()
+    validation = _scored_crops(config, run, "validation")
     trainer.train(
-        model,
-        seeded_batches(draw, config.train.batch_size, config.seed, run.device),
-        segmentation_loss,
+        network,
+        _batches(config, run),
+        _loss,
         config.train,
         run.state_folder / "training.pt",
         lambda name, value, step: run.dashboard.scalars({name: value}, step),
+        lambda step: run.dashboard.scalars(
+            {
+                f"validation/{name}": value
+                for name, value in _score(network, validation, run)["network"].items()
+            },
+            step,
+        ),
     )
     if run.is_main:
-        write_archive(run.model_path, "segmenter", {}, model.state_dict())
-    return _score(model, config, run, "validation")
+        weights = {name: each.half() for name, each in network.state_dict().items()}
+        write_archive(run.model_path, "light network", {}, weights)
+    return _score(network, validation, run)
 
 
 def evaluate(config: Config, run: Run) -> Metrics:
-    path = run.model_to_score(config, str(WEIGHTS))
-    return _score(load_segmenter(path).to(run.device), config, run, config.data.split)
+    network = load_network(run.model_to_score(config, str(WEIGHTS))).to(run.device)
+    return _score(network, _scored_crops(config, run, config.data.split), run)
 
 
-def _crops(config: Config, run: Run, split: str, count: int) -> Batch:
-    make = seeded_batches(
-        PassersBy(embedded_photos(split), run.device), MADE_AT_ONCE, config.seed + len(split), run.device
+def _loss(network: nn.Module, batch: Batch) -> Tensor:
+    return light_loss(predict_crops(network, batch.observed), batch.target)
+
+
+def _maker(config: Config, run: Run, split: str) -> Callable[[int, torch.Generator], Batch]:
+    if config.data.name == "open":
+        photos = open_photos(split, config.data.root, config.data.limit)
+    elif config.data.name == "photos":
+        photos = [(255 * each.observed).round().byte().expand(3, -1, -1) for each in embedded_photos(split)]
+    else:
+        raise InputError(f"data: this experiment cannot use {config.data.name}; choose from open, photos")
+    crops = SurveillanceCrops(photos, config.crop, run.device)
+    return lambda count, generator: concatenate(
+        [crops(MADE_AT_ONCE, generator).map(Tensor.half) for _ in range(0, count, MADE_AT_ONCE)]
     )
-    return concatenate([make(step).map(Tensor.half) for step in range(-(-count // MADE_AT_ONCE))])
+
+
+def _batches(config: Config, run: Run) -> Callable[[int], Batch]:
+    pools = seeded_batches(_maker(config, run, "train"), config.crops, config.seed, run.device)
+    size = config.train.batch_size
+
+    def batch_for(step: int) -> Batch:
+        passes, start = divmod(step * size, config.crops)
+        # Each pass over a pool mirrors its crops and meets them in other company.
+        order = torch.randperm(config.crops, generator=torch.Generator().manual_seed(passes))
+        batch = pools(passes // config.reuse)[order[torch.arange(start, start + size) % config.crops]]
+        return batch.map(lambda each: (each.flip(3) if passes % 2 else each).float())
+
+    return batch_for
+
+
+def _scored_crops(config: Config, run: Run, split: str) -> Batch:
+    return seeded_batches(_maker(config, run, split), min(config.crops, MOST_SCORED), 2**31 + 1, run.device)(
+        0
+    )
 
 
 @torch.no_grad()
-def _score(model: Segmenter, config: Config, run: Run, split: str) -> Metrics:
-    batch = _crops(config, run, split, min(config.crops, 512)).map(Tensor.float)
-    change, truth = batch.observed[:, :3], batch.target > 0
-    masks = {"threshold": change.abs().amax(1, keepdim=True) > 1, "segmenter": model(batch.observed) > 0}
-    columns = {"change in brightness": change[:, :1] / 4 + 0.5, **masks, "truth": truth}
-    run.dashboard.pictures("masks", {title: list(images[:6]) for title, images in columns.items()})
+def _score(network: LightNetwork, crops: Batch, run: Run) -> Metrics:
+    """Beside the two trivial answers: that no change is light, and that all of it is."""
+    crops = crops.map(Tensor.float)
+    predictions = [predict_crops(network, some) for some in crops.observed.split(MADE_AT_ONCE)]
+    light = torch.cat([each.light() for each in predictions])
+    masks = torch.cat([each.foreground() > 0 for each in predictions])
+    frame, background = crops.observed[:, :3], crops.observed[:, 3:6]
+    truth, objects = crops.target[:, :3], crops.target[:, 3:4] > 0
+    columns = {
+        "background": background.exp(),
+        "frame": frame.exp(),
+        "light removed": (frame - light).exp(),
+        "mask": masks,
+        "true mask": objects,
+    }
+    run.dashboard.pictures("crops", {title: list(images[:6]) for title, images in columns.items()})
+
+    def scores(light: Tensor, masks: Tensor) -> dict[str, float]:
+        error = magnitude(light - truth)
+        errors = {"light_error": error[~objects].mean(), "light_error_in_objects": error[objects].mean()}
+        overlap = mask_scores(masks[:, 0].cpu().numpy(), objects[:, 0].cpu().numpy())
+        return {name: float(each) for name, each in errors.items()} | overlap
+
+    changed = magnitude(frame - background) > 0.25
     return {
-        name: mask_scores(each[:, 0].cpu().numpy(), truth[:, 0].cpu().numpy()) for name, each in masks.items()
+        "no light, threshold": scores(torch.zeros_like(truth), changed),
+        "all light, threshold": scores(frame - background, changed),
+        "network": scores(light, masks),
     }

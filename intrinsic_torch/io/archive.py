@@ -14,7 +14,7 @@ from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import write_bytes
 from intrinsic_torch.io.names import utf8_name
 
-FORMAT_VERSION = 1
+_NEWEST_VERSIONS = {"scene": 2}  # Every other kind is at version 1.
 
 
 def write_archive(
@@ -30,7 +30,7 @@ def write_archive(
         raise InputError(f"{path}: not saved, because the {kind} holds NaN or infinite values")
     metadata = {
         "kind": kind,
-        "format_version": str(FORMAT_VERSION),
+        "format_version": str(_NEWEST_VERSIONS.get(kind, 1)),
         "header": json.dumps(dict(header), allow_nan=False),
         "checksum": _checksum(stored),
     }
@@ -68,9 +68,9 @@ def _check_kind_and_version(metadata: Mapping[str, str], kind: str, path: str | 
         other = f"a {found} file, " if found in ("model", "scene") else ""
         raise InputError(f"{path}: {other}not an intrinsic-torch {kind} file")
     version = int(metadata.get("format_version", "0"))
-    if version > FORMAT_VERSION:
+    if version > (newest := _NEWEST_VERSIONS.get(kind, 1)):
         raise InputError(
-            f"{path}: format version {version} is newer than this release reads ({FORMAT_VERSION}); "
+            f"{path}: format version {version} is newer than this release reads ({newest}); "
             "upgrade intrinsic-torch"
         )
     if version < 1:

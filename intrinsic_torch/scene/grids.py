@@ -7,16 +7,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
-def fill_holes(cells: Tensor, known: Tensor) -> Tensor:
-    """Keep the `known` cells (weights from 0 to 1) and fill the rest smoothly from around them."""
-    if max(cells.shape[2:]) == 1:
-        return cells * known
-    weights = F.avg_pool2d(known, 2, ceil_mode=True)
-    coarse = F.avg_pool2d(cells * known, 2, ceil_mode=True) / weights.clamp(min=1e-6)
-    filled = fill_holes(coarse, (4 * weights).clamp(max=1))
-    return torch.lerp(F.interpolate(filled, cells.shape[2:], mode="bilinear"), cells, known)
-
-
 def dilate(planes: Tensor, radius: int = 1, axes: tuple[int, ...] = (-2, -1)) -> Tensor:
     """The maximum over a square around each place of (..., h, w) planes. Far faster than `max_pool2d`."""
     for axis in axes:
@@ -56,47 +46,61 @@ def spatial_median(planes: Tensor) -> Tensor:
 
 def magnitude(cells: Tensor) -> Tensor:
     """The root mean square over the channels of (B, C, h, w) planes."""
-    return cells.square().mean(1, keepdim=True).sqrt_()
+    first, *others = cells.split(1, 1)
+    total = first * first
+    for each in others:
+        total.addcmul_(each, each)
+    return total.mul_(1 / cells.shape[1]).sqrt_()
 
 
-def smooth_knots(cells: Tensor, reach: float, contrast: float | None = None) -> Tensor:
-    """The part of a grid that varies over about `reach` of its side, as a small grid of knots.
+def temporal_quantile(stack: Tensor, share: float) -> Tensor:
+    """A quantile along the first axis, leaving out NaNs. It interpolates, as NumPy's does.
 
-    Cells that stray from it by `contrast` have little say. By default that is twice what is usual.
+    `Tensor.median` takes the lower of the middle two, a bias that the solve would integrate into a ramp.
     """
-    size, spacing = cells.shape[2:], max(2, reach * (cells.shape[2] * cells.shape[3]) ** 0.5)
-    down, across = (_averaging(side, max(2, round(side / spacing) + 1), cells.device) for side in size)
-    knots = spatial_median(cells)
-    for refining in (False, True):
-        left = cells - (spread_knots(knots, size) if refining else knots)
-        errors = left.square().mean(1, keepdim=True)
-        typical = contrast**2 if contrast else 4 * spatial_median(errors) + 1e-4
-        weights = (typical / errors.add_(typical)).square_()
-        sums = down @ (torch.cat([left.mul_(weights), weights], 1) @ across.T)
-        knots = knots + sums[:, :-1] / (sums[:, -1:] + 0.02)
-    return knots
+    # NumPy sorts short rows with vector instructions, many times faster than torch.
+    rows = stack.movedim(0, -1).to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format)
+    rows.numpy().sort()
+    known = len(stack) - rows.isnan().sum(-1, keepdim=True) if rows[..., -1].isnan().any() else len(stack)
+    place = (share * torch.as_tensor(known - 1).clamp(min=0)).expand(*rows.shape[:-1], 1)
+    below, above = (rows.gather(-1, each.long()) for each in (place, place.ceil()))
+    return below.lerp_(above, place.frac().float())[..., 0].to(stack.device)
 
 
-def spread_knots(knots: Tensor, size: tuple[int, ...]) -> Tensor:
-    down, across = (tents(*pair, knots.device) for pair in zip(size, knots.shape[2:], strict=True))
-    return down @ knots @ across.T
+def halve(planes: Tensor) -> Tensor:
+    """Means of 2×2 blocks, repeating an odd last row or column. Far faster on a CPU than `avg_pool2d`."""
+    height, width = planes.shape[2:]
+    if height % 2 or width % 2:
+        planes = F.pad(planes, (0, width % 2, 0, height % 2), mode="replicate")
+    rows = planes[:, :, ::2] + planes[:, :, 1::2]
+    return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
 
 
-def hard_detail(light: Tensor) -> Tensor:
-    """Log light without its smooth part: the hard shadows, and any objects."""
-    return light - spread_knots(smooth_knots(light, 0.2, contrast=0.05), light.shape[2:])
+def double(planes: Tensor, size: tuple[int, ...]) -> Tensor:
+    """The bilinear inverse of `halve`, cut to `size`. Far faster on a CPU than `interpolate`."""
+    padded = F.pad(planes, (1, 1, 1, 1), mode="replicate")
+    for axis in (3, 2):
+        before, middle, after = (padded.narrow(axis, start, planes.shape[axis]) for start in range(3))
+        pairs = middle.new_empty(*middle.shape[: axis + 1], 2, *middle.shape[axis + 1 :])
+        for phase, neighbour in enumerate((before, after)):
+            pairs.select(axis + 1, phase).copy_(middle.lerp(neighbour, 0.25))
+        padded = pairs.flatten(axis, axis + 1)
+    return padded[..., : size[0], : size[1]]
 
 
-@lru_cache(maxsize=64)
-def tents(length: int, knots: int, device: torch.device) -> Tensor:
-    """The (length, knots) matrix that interpolates linearly between evenly spaced knots."""
-    return (1 - _knot_distances(length, knots)).clamp(min=0).to(device)
+def soften(planes: Tensor) -> Tensor:
+    """A blur of about two pixels."""
+    return double(box_mean(halve(planes)), planes.shape[2:])
 
 
-@lru_cache(maxsize=64)
-def _averaging(length: int, knots: int, device: torch.device) -> Tensor:
-    return F.normalize(torch.exp(-_knot_distances(length, knots).T.square()), p=1, dim=1).to(device)
+def blur(planes: Tensor, sigma: float) -> Tensor:
+    """A Gaussian blur of small planes, with zeros beyond their border."""
+    down, across = (_gaussian(side, sigma, planes.device) for side in planes.shape[2:])
+    return down @ planes @ across
 
 
-def _knot_distances(length: int, knots: int) -> Tensor:
-    return (torch.linspace(0, knots - 1, length, dtype=torch.float32)[:, None] - torch.arange(knots)).abs()
+@lru_cache(maxsize=32)
+def _gaussian(length: int, sigma: float, device: torch.device) -> Tensor:
+    places = torch.arange(length, dtype=torch.float32) / sigma
+    taps = (-0.5 * (places[:, None] - places).square()).exp() / (2.5066 * sigma)
+    return taps.masked_fill_(taps < 1e-9, 0).to(device)  # Denormal numbers are slow.

@@ -1,116 +1,94 @@
 """Learning a scene from footage in one pass and in bounded memory."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.scene.cleaning import without_objects
-from intrinsic_torch.scene.estimators import interpolation
-from intrinsic_torch.scene.footage import each_frame, with_colours
-from intrinsic_torch.scene.grids import magnitude
+from intrinsic_torch.scene.background import first_look, steady_background
+from intrinsic_torch.scene.grids import box_mean, magnitude, sampled, temporal_quantile
 from intrinsic_torch.scene.landmarks import Landmarks
-from intrinsic_torch.scene.lights import LightTable, choose_lights, thumbnails
-from intrinsic_torch.scene.masks import learn_noise, log_ratio
-from intrinsic_torch.scene.reflectance import log_reflectance
-from intrinsic_torch.scene.resampling import log_cells, shifted, shrink
-from intrinsic_torch.scene.sampling import EvenSample, evenly, window_background
-from intrinsic_torch.scene.still_shadows import repainted_if_still
-from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET, View, summary, working_factor
+from intrinsic_torch.scene.lights import Lights, robust_gain
+from intrinsic_torch.scene.reflectance import log_reflectance, median_picture
+from intrinsic_torch.scene.resampling import enlarge, shifted, shrink
+from intrinsic_torch.scene.sampling import FEWEST_FRAMES, evenly, sample_footage, window_background
+from intrinsic_torch.scene.separation import USUAL, SceneModel, Separation, band
+from intrinsic_torch.scene.view import (
+    HIGHEST,
+    LOWEST,
+    View,
+    log_planes,
+    summary,
+    working_factor,
+)
 
-FEWEST_FRAMES = 3
-REFLECTANCE_FRAMES = 48
-FULL_SIZE_VALUES = 150_000_000  # The budget for frames that are kept at full size.
-NOISE_FRAMES = 32
-
-
-@dataclass
-class Knowledge:
-    """Everything that a scene has learned."""
-
-    view: View
-    table: LightTable
-    noise: Tensor
-    white: float
-    """The value, on the 0 to 1 scale, that counts as white. It differs from 1 for dim or HDR footage."""
-    tensors: bool
-    """Whether the footage came as tensors, and so how the reflectance is handed back."""
+MEDIAN_FRAMES, REFLECTANCE_FRAMES = 25, 48
+STRETCHES, FOLDS = 16, 4  # Time is cut into stretches, which are dealt out to the folds in turn.
 
 
-def learn(frames: Any, lights: int, window: int, device: torch.device | None) -> Knowledge:
-    pictures, originals, white, tensors = _sample(frames, lights, device)
-    pictures = _without_blanks(pictures)
+def learn(frames: Any, lights: int, window: int, device: torch.device | None) -> SceneModel:
+    sample = sample_footage(frames, lights * window, device)
+    pictures = _without_blanks(sample.pictures)
     rough = _rough_view(pictures)
-    usable = daylight(pictures)
-    pictures, usable = _aligned(pictures, usable, rough)
-    centres = evenly(len(pictures), 2 * lights)
-    backgrounds = [window_background(pictures, centre, window) for centre in centres]
-    if originals:
-        sources = _aligned_originals(originals, rough)
-    else:
-        sources = [each for each, centre in zip(backgrounds, centres, strict=True) if usable[centre]]
-    reflectance = steady_reflectance(sources if len(sources) >= FEWEST_FRAMES else originals or backgrounds)
-    view = View(reflectance, rough.match)
-    del originals, sources
-    probes = {index: pictures[index] for index in evenly(len(pictures), NOISE_FRAMES)}
-    del pictures
-
-    backgrounds = repainted_if_still(backgrounds) or without_objects(backgrounds, view.working)
-    patterns = thumbnails(log_cells(backgrounds))[0]
-    kept = choose_lights(patterns, [0] * len(patterns), lights)
-    table = LightTable([backgrounds[index] for index in kept], [0] * len(kept), view.working)
-    noise = _noise(table, probes, [centres[index] for index in kept])
-    return Knowledge(view, table, noise, white, tensors)
+    pictures = _aligned(pictures, rough)
+    pictures = [window_background(pictures, centre, window) for centre in evenly(len(pictures), lights)]
+    lit = [pictures[index] for index in daylight(pictures)]
+    reflectance = steady_background([lit[index] for index in evenly(len(lit), MEDIAN_FRAMES)])
+    if reflectance is None:
+        reflectance = _reflectance(lit)
+    if sample.originals:
+        reflectance = _at_full_size(reflectance, sample.originals, rough)
+    model = cross_validated(View(reflectance, rough.match), pictures, [0] * len(pictures))
+    return replace(model, white=sample.white, tensors=sample.tensors)
 
 
-def daylight(pictures: list[Tensor]) -> list[bool]:
-    """Which pictures show the surfaces well: neither night frames, nor grey ones from a colour camera."""
-    level, _, colour = _summaries(pictures)
-    bright = level - OFFSET >= 0.3 * (level - OFFSET).quantile(0.9)
-    coloured = bright & (colour >= 1.5)
-    for choice in (coloured, bright):
+def cross_validated(view: View, pictures: list[Tensor], serials: list[int]) -> SceneModel:
+    """Estimate each picture's light again from the other stretches of time, and measure how well that goes.
+
+    Whatever only one stretch holds is then not light, unless the network says so and the band allows it.
+    """
+    count, (images, _, spread) = len(pictures), first_look(pictures, view.logs)
+    folds = [index * min(count, STRETCHES) // count % FOLDS for index in range(count)]
+    estimates, corrections = torch.empty_like(images), torch.empty_like(images)
+    sizes = images.new_empty(count, 2, *images.shape[2:])
+    for fold in set(folds):
+        others = [index for index in range(count) if folds[index] != fold]
+        held_out = SceneModel(view, Lights(images[others], others), spread, spread)
+        for index in set(range(count)).difference(others):
+            parts = Separation(held_out, pictures[index][None].float())
+            estimates[index], corrections[index] = parts.half_estimate, parts.half_correction
+            sizes[index] = parts.half_sizes().masked_fill_(parts.half_objects, torch.nan)
+    deviation = temporal_quantile(sizes[:, :1], 0.5)[None]
+    # What lamps do at night must not widen the band by day.
+    correction = temporal_quantile(sizes[daylight(pictures), 1:], USUAL)[None].nan_to_num_(0)
+    limits = band(correction, corrections)
+    lights = Lights(estimates.add_(corrections.clamp_(-limits, limits)), serials)
+    return SceneModel(view, lights, torch.where(deviation.isnan(), spread, deviation), correction)
+
+
+def daylight(pictures: list[Tensor]) -> list[int]:
+    """The pictures that show the surfaces well: neither night frames, nor grey ones from a colour camera.
+
+    Floodlights make a night frame bright on average, but leave much of it far darker than it is by day.
+    """
+    samples = torch.stack([sampled(each.permute(2, 0, 1), 600).flatten() for each in pictures]).float().log()
+    darkness = (samples.quantile(0.9, dim=0) - samples).quantile(0.75, dim=1)
+    bright = darkness <= darkness.quantile(0.1) + 0.9
+    coloured = _summaries(pictures)[2] >= 1.5
+    for choice in (bright & coloured, bright):
         if choice.sum() >= FEWEST_FRAMES:
-            return choice.tolist()
-    return [True] * len(pictures)
+            return choice.nonzero()[:, 0].tolist()
+    return list(range(len(pictures)))
 
 
-def steady_reflectance(pictures: list[Tensor]) -> Tensor:
+def _reflectance(pictures: list[Tensor]) -> Tensor:
     """The reflectance in levels, as bright in each channel as the typical picture."""
     pictures = [pictures[index] for index in evenly(len(pictures), REFLECTANCE_FRAMES)]
     reflectance = log_reflectance(pictures).exp_()
     means = torch.stack([picture.float().mean((0, 1)) for picture in pictures])
     return reflectance.mul_(means.quantile(0.5, dim=0) / reflectance.mean((0, 1))).clamp_(LOWEST, HIGHEST)
-
-
-def _sample(
-    frames: Any, lights: int, device: torch.device | None
-) -> tuple[list[Tensor], list[Tensor], float, bool]:
-    """Frames at the working size, a few at full size if that is larger, white, and if they are tensors."""
-    working, full, count = EvenSample(max(5 * lights, 64)), None, 0
-    for index, footage in enumerate(each_frame(frames)):
-        if index == 0:
-            first, factor = footage, working_factor(footage.size)
-            device = device or (footage.source.device if footage.is_tensor else torch.device("cpu"))
-            if factor > 1:
-                full = EvenSample(max(10, min(64, FULL_SIZE_VALUES // (3 * math.prod(footage.size)))))
-        count += 1
-        if device and (working.wants(index) or (full and full.wants(index))):
-            frame = footage.read(0, 1, device).div_(footage.scale)
-            if working.wants(index):
-                working.add(index, shrink(frame, factor)[0])
-            if full and full.wants(index):
-                full.add(index, frame[0])
-    if count < FEWEST_FRAMES:
-        raise InputError(f"learning a scene takes at least {FEWEST_FRAMES} frames, and there are {count}")
-    top = working.brightest()
-    white = 1.0 if first.scale == 255 or 0.25 <= top <= 1.5 or top < 1e-20 else top
-    pictures, originals = working.take(white), full.take(white) if full else []
-    colours = max(picture.shape[2] for picture in pictures)
-    pictures, originals = ([with_colours(each, colours) for each in some] for some in (pictures, originals))
-    return pictures, originals, white, first.is_tensor
 
 
 def _summaries(pictures: list[Tensor]) -> list[Tensor]:
@@ -128,52 +106,45 @@ def _without_blanks(pictures: list[Tensor]) -> list[Tensor]:
 
 
 def _rough_view(pictures: list[Tensor]) -> View:
-    """A first reflectance, from frames as they are, to line them up against."""
-    lit = [picture for picture, usable in zip(pictures, daylight(pictures), strict=True) if usable]
-    some = [lit[index] for index in evenly(len(lit), 15)]
-    reflectance = steady_reflectance(some)
-    drifts, matches = Landmarks(reflectance).locate(torch.stack(some))
+    """A first background, from frames as they are, to line them up against."""
+    lit = daylight(pictures)
+    some = [pictures[lit[index]] for index in evenly(len(lit), 15)]
+    background = median_picture(some)
+    drifts, matches = Landmarks(background).locate(torch.stack(some))
     if drifts.any():
         some = [
             shifted(each, -down, -right) for each, (down, right) in zip(some, drifts.tolist(), strict=True)
         ]
-        reflectance = steady_reflectance(some)
-        _, matches = Landmarks(reflectance).locate(torch.stack(some))
-    return View(reflectance, float(matches.median()))
+        background = median_picture(some)
+        _, matches = Landmarks(background).locate(torch.stack(some))
+    return View(background, float(matches.median()))
 
 
-def _aligned(pictures: list[Tensor], usable: list[bool], view: View) -> tuple[list[Tensor], list[bool]]:
-    """The pictures of this view, in line with it, and their flags."""
+def _aligned(pictures: list[Tensor], view: View) -> list[Tensor]:
+    """The pictures of this view, in line with it."""
     own, strangers = [], 0
-    for index, picture in enumerate(pictures):
-        sighting = view.sight(picture[None].float())
-        strangers += sighting.recognised[0] is False
-        if not sighting.doubtful[0]:
-            picture.copy_(sighting.pictures[0].clamp_(LOWEST, HIGHEST))
-            own.append(index)
+    for picture in pictures:
+        alignment = view.align(picture[None].float())
+        strangers += alignment.recognised[0] is False
+        if not alignment.doubtful[0]:
+            # Without the colours that a grey frame borrows, so that it is still known for one.
+            own.append(shifted(picture, *(-step for step in alignment.drifts[0])))
     if len(own) < FEWEST_FRAMES or strangers > 0.2 * len(pictures):
         raise InputError("the frames show more than one view: a scene is learned from one fixed camera")
-    return [pictures[index] for index in own], [usable[index] for index in own]
+    return own
 
 
-def _aligned_originals(originals: list[Tensor], view: View) -> list[Tensor]:
-    aligned = []
-    for picture, usable in zip(originals, daylight(originals), strict=True):
-        sighting = view.sight(shrink(picture[None].float(), view.factor))
-        if usable and sighting.usable[0] and not sighting.doubtful[0]:
-            aligned.append(
-                picture.copy_(shifted(picture, *(-step * view.factor for step in sighting.drifts[0])))
-            )
-    return aligned
-
-
-def _noise(table: LightTable, probes: dict[int, Tensor], centres: list[int]) -> Tensor:
-    """How far real frames stray from their estimates, each made without the light learned from that frame."""
-    deviations = []
-    times = torch.tensor(centres, device=table.rows.device)
-    for index, probe in probes.items():
-        picture = probe[None].float()
-        deviations.append(
-            magnitude(log_ratio(picture, next(interpolation(table, picture, (times == index)[None]))))
-        )
-    return learn_noise(torch.cat(deviations))
+def _at_full_size(working: Tensor, originals: list[Tensor], view: View) -> Tensor:
+    """The reflectance with the finest detail of the frames, taken wherever they resemble it."""
+    size = originals[0].shape[:2]
+    factor = working_factor(size)
+    logs, total, weights = log_planes(working[None]), torch.tensor(1e-6), torch.tensor(1e-6)
+    for index in daylight(originals):
+        drift = view.align(shrink(originals[index][None].float(), factor)).drifts[0]
+        picture = shifted(originals[index], *(-step * factor for step in drift))[None].float()
+        small = shrink(picture, factor)
+        ratio = log_planes(small) - logs
+        weight = (box_mean(magnitude(ratio - robust_gain(ratio))) + 0.02).pow_(-2).permute(0, 2, 3, 1)
+        total = torch.addcmul(total, picture, enlarge(weight * working / small, factor, size))
+        weights = weights + weight
+    return (total / enlarge(weights, factor, size))[0].clamp_(LOWEST, HIGHEST)

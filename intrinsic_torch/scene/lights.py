@@ -1,91 +1,120 @@
-"""The scene's memory: its empty background under each of the lights that it has seen."""
+"""The lights that a scene has seen, and the projection of a frame onto their eigenspace."""
 
-from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
-from intrinsic_torch.scene.grids import sampled
-from intrinsic_torch.scene.resampling import CELL, to_cells
+from intrinsic_torch.scene.grids import double, sampled
 
-THUMBNAIL_CELLS = 600
-NOVELTY = 0.015  # Lights closer than this (root mean square of the logs) count as one.
-FEWEST = 8  # Repeats are kept up to this count, because blending them averages their noise.
+DIMENSION = 12
+SAMPLES = 1200  # The places at which lights are compared.
+INDEPENDENT_SAMPLES = 60  # Neighbouring places err together, so the evidence is worth only this many.
+EXTRAPOLATION = 1.3  # How far a coordinate may go beyond those of the stored lights.
 HALF_LIFE = 64  # A light's claim to its place halves while this many new ones arrive.
 
 
-class LightTable:
-    """(N, h, w, C) `backgrounds` in half precision, oldest first; `serials` counts the lights before each.
+def thumbnails(lights: Tensor) -> Tensor:
+    """(B, C, n) samples of (B, C, h, w) planes."""
+    return sampled(lights, SAMPLES).flatten(2)
 
-    One more row, the last, is the reflectance: the scene under even light.
+
+def robust_fit(samples: Tensor, patterns: Tensor) -> tuple[Tensor, Tensor]:
+    """Explain (B, C, n) samples by (K, C, n) patterns and a gain for each channel, ignoring outliers.
+
+    The patterns' (B, K) coefficients have a prior of unit variance. The gains are (B, C, 1, 1).
+    """
+    (_, channels, count), dimension = samples.shape, len(patterns)
+    constants = torch.eye(channels, dtype=samples.dtype, device=samples.device)[..., None]
+    design = torch.cat([patterns, constants.expand(-1, -1, count)])
+    flat = design.flatten(1)
+    prior = torch.diag((torch.arange(len(design), device=flat.device) < dimension) + 1e-6)
+    left = samples - samples.median(2, keepdim=True).values
+    # Where the light varies, a large error is expected until the patterns have been fitted.
+    variance = patterns.square().sum(0).mean(0)
+    for doubt in (8.0, 1.0, 0.25):
+        errors = left.square().mean(1, keepdim=True)
+        # From the lower third, so that objects may cover more than half of the frame.
+        scale = 16 * errors[..., ::5].kthvalue(count // 15 + 1, keepdim=True).values + 1e-3
+        tolerated = torch.add(scale, variance, alpha=doubt)
+        weighted = (design * (tolerated / (tolerated + errors)).square_()[:, None]).flatten(2)
+        normal = weighted @ flat.T + prior * scale * (channels * count / INDEPENDENT_SAMPLES / 8)
+        solution = torch.linalg.solve_ex(normal, weighted @ samples.flatten(1)[..., None]).result[..., 0]
+        left = samples - (solution @ flat).view_as(samples)
+    return solution[:, :dimension], solution[:, dimension:, None, None]
+
+
+def robust_gain(ratios: Tensor) -> Tensor:
+    """The (B, C, 1, 1) offsets of log ratios, whatever objects they hold."""
+    samples = thumbnails(ratios)
+    return robust_fit(samples, samples[:0])[1]
+
+
+class _Basis(NamedTuple):
+    images: Tensor
+    """The mean light, then the components, each scaled to its standard deviation. None has any gain."""
+    samples: Tensor
+    least: Tensor
+    greatest: Tensor
+
+
+class Lights:
+    """(N, C, h, w) log `images` of light, gain included, at half the working size.
+
+    `serials` counts the new lights that `update` had met up to each.
     """
 
-    def __init__(
-        self, backgrounds: list[Tensor], serials: list[int], reflectance: Tensor, cells: Tensor | None = None
-    ) -> None:
-        """Pass the backgrounds' `cells` if they are known already."""
-        self.rows = torch.stack([*backgrounds, reflectance.half()])
-        self.serials, self.reflectance = serials, reflectance
-        unknown = self.rows if cells is None else self.rows[-1:]
-        self.cells = torch.cat(
-            [*([] if cells is None else [cells]), *(to_cells(row[None].float()) for row in unknown)]
-        )
-        self.log_cells = self.cells.log()
-        self.thumbnails, self.levels = thumbnails(self.log_cells)
-        lines = torch.arange(CELL * self.cells.shape[2], device=self.rows.device)
-        self._lines = lines.clamp(max=self.rows.shape[1] - 1)[:, None]
-        self.energies = self.thumbnails[:-1].square().sum((1, 2))
+    def __init__(self, images: Tensor, serials: list[int]) -> None:
+        self.images, self.serials = _storable(images), list(serials)
+        self._basis: _Basis | None = None
+        self._eigenspace: IlluminationEigenspace | None = None
 
     def __len__(self) -> int:
-        return len(self.rows) - 1
+        return len(self.images)
 
-    @property
-    def backgrounds(self) -> Tensor:
-        return self.rows[:-1]
+    def project(self, ratios: Tensor) -> tuple[Tensor, Tensor]:
+        """The light in (B, C, h, w) log ratios of frames to the reflectance: its pattern, and its gain."""
+        images, samples, least, greatest = self._basis = self._basis or self._fit_basis()
+        coordinates, gains = robust_fit(thumbnails(ratios) - samples[0], samples[1:])
+        pattern = torch.addmm(images[0].flatten(), coordinates.clamp_(least, greatest), images[1:].flatten(1))
+        return pattern.view_as(ratios), gains
 
-    @cached_property
-    def eigenspace(self) -> IlluminationEigenspace:
-        """Of the log illumination images, camera gain included."""
-        return IlluminationEigenspace.fit(self.backgrounds.float().div_(self.reflectance).log_())
+    def eigenspace(self, size: tuple[int, ...]) -> IlluminationEigenspace:
+        """The paper's: of the lights with their gain, as (h, w, C) images at the working `size`."""
+        if self._eigenspace is None:
+            images = double(self.images, size).permute(0, 2, 3, 1).contiguous()
+            self._eigenspace = IlluminationEigenspace.fit(images)
+        return self._eigenspace
 
-    def blend(self, rows: Tensor, weights: Tensor) -> Tensor:
-        """The weighted sums of (B, k) rows, read once and without a copy of each.
-
-        They come as (B, lines, w·C), with the last line repeated to fill the last row of cells.
-        """
-        height, line = self.rows.shape[1], self.rows[0, 0].numel()
-        sums = F.embedding_bag(
-            torch.add(self._lines, rows[:, None], alpha=height).flatten(0, 1),
-            self.rows.view(-1, line),
-            per_sample_weights=weights.half()[:, None].expand(-1, len(self._lines), -1).flatten(0, 1),
-            mode="sum",
-        )
-        return sums.view(len(rows), -1, line).float()
-
-
-def thumbnails(log_cells: Tensor) -> tuple[Tensor, Tensor]:
-    """A sample of each grid as (B, C, n) with each channel's mean removed, and the (B,) mean levels."""
-    sample = sampled(log_cells, THUMBNAIL_CELLS).flatten(2)
-    means = sample.mean(2, keepdim=True)
-    return sample - means, means.mean((1, 2))
-
-
-def choose_lights(patterns: Tensor, serials: list[int], capacity: int) -> list[int]:
-    """Which of some thumbnails to keep: the newest, and others that differ, with a bias against old ones."""
-    flat = patterns.flatten(1)
-    distances = torch.cdist(flat, flat).cpu().fill_diagonal_(torch.inf) / flat.shape[1] ** 0.5
-    claims = 0.5 ** ((serials[-1] - torch.tensor(serials, dtype=torch.float32)) / HALF_LIFE)
-    kept = list(range(len(flat)))
-    while len(kept) > min(FEWEST, capacity):
-        among = distances[kept[:-1]][:, kept[:-1]]
-        # Of two repeats the later one goes. Otherwise slowly changing light would drag one entry along.
-        to_earlier = among.masked_fill(torch.ones_like(among, dtype=torch.bool).triu(), torch.inf).amin(1)
-        if to_earlier.min() < NOVELTY:
-            del kept[int(to_earlier.argmin())]
-        elif len(kept) > capacity:
-            del kept[int((among.topk(2, largest=False).values.sum(1) * claims[kept[:-1]]).argmin())]
+    def add(self, image: Tensor, capacity: int) -> None:
+        """Store a new (1, C, h, w) light. When full, it replaces one that is old or much like another."""
+        serial, image = max(self.serials) + 1, _storable(image)
+        if len(self) < capacity:
+            self.images, self.serials = torch.cat([self.images, image]), [*self.serials, serial]
         else:
-            break
-    return kept
+            flat = self._patterns().flatten(1)
+            distances = torch.cdist(flat, flat).cpu().fill_diagonal_(torch.inf)
+            claims = 0.5 ** ((serial - torch.tensor(self.serials, dtype=torch.float32)) / HALF_LIFE)
+            least = int((distances.topk(2, largest=False).values.sum(1) * claims).argmin())
+            self.images[least], self.serials[least] = image[0], serial
+        self._basis, self._eigenspace = None, None
+
+    def _patterns(self) -> Tensor:
+        samples = thumbnails(self.images)
+        return samples - samples.mean(2, keepdim=True)
+
+    def _fit_basis(self) -> _Basis:
+        """The PCA is of thumbnails. Its components are blends of the lights, so they exist at any size."""
+        space = IlluminationEigenspace.fit(self._patterns(), dimension=DIMENSION)
+        whitened = space.coordinates / (space.eigenvalues.sqrt() + 1e-3)
+        blends = torch.cat([torch.ones_like(whitened[:, :1]), whitened - whitened.mean(0)], 1) / len(self)
+        images = (blends.T @ self.images.flatten(1)).view(-1, *self.images.shape[1:])
+        images -= thumbnails(images).mean(2)[..., None, None]
+        least, greatest = (EXTRAPOLATION * each for each in whitened.aminmax(dim=0))
+        return _Basis(images, thumbnails(images), least, greatest)
+
+
+def _storable(images: Tensor) -> Tensor:
+    """Rounded as a scene file rounds them, so that saving changes no result."""
+    return images.half().float()

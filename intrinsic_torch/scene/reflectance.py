@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+from intrinsic_torch.scene.grids import temporal_quantile
+from intrinsic_torch.scene.lights import robust_fit, thumbnails
+from intrinsic_torch.scene.view import from_log_planes, log_planes
 from intrinsic_torch.solver.filters import named_bank
 from intrinsic_torch.solver.reconstruction import reconstruct
 
@@ -34,22 +37,19 @@ def log_reflectance(pictures: list[Tensor]) -> Tensor:
 
 def _median_and_weight(derivatives: Tensor) -> Tensor:
     """(C + 1, h, w): each channel's median, then a weight that is low where the pictures disagree."""
-    median = temporal_median(derivatives)
+    median = temporal_quantile(derivatives, 0.5)
     scatter = (derivatives - median).abs_().mean(0).mean(2)
     weight = (_STEADY / (_STEADY + scatter)).square_().clamp_(min=0.01)
     return torch.cat([median.permute(2, 0, 1), weight[None]])
 
 
-def temporal_median(stack: Tensor) -> Tensor:
-    """The median along the first axis. Of an even count it is the mean of the middle two.
-
-    `Tensor.median` takes the lower one, a bias that the solve would integrate into a ramp.
-    """
-    if len(stack) == 3:
-        first, second, third = stack
-        return third.clamp(torch.minimum(first, second), torch.maximum(first, second))
-    ordered = stack.movedim(0, -1).contiguous().sort(-1).values
-    return (ordered[..., (len(stack) - 1) // 2] + ordered[..., len(stack) // 2]) / 2
+def median_picture(pictures: list[Tensor]) -> Tensor:
+    """The temporal median of (H, W, C) pictures, each brought to the typical gain first."""
+    logs = [log_planes(each[None]) for each in pictures]
+    samples = torch.cat([thumbnails(each) for each in logs])
+    gains = robust_fit(samples - temporal_quantile(samples, 0.5), samples[:0])[1]
+    gains -= temporal_quantile(gains, 0.5)
+    return from_log_planes(temporal_quantile(torch.cat(logs).sub_(gains), 0.5)[None])[0]
 
 
 def camera_gain(pseudo_illumination: Tensor) -> Tensor:

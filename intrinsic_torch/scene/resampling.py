@@ -1,15 +1,10 @@
-"""Moving between a picture's pixels and its grid of cells, faster on a CPU than pooling and `interpolate`.
+"""Shrinking, enlarging and shifting (B, H, W, C) pictures, so that video is never transposed at full size."""
 
-Pictures are (B, H, W, C), as video arrives, so that frames are never transposed at full size.
-Grids of cells are (B, C, h, w), where sums over the channels are cheap.
-"""
-
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import torch
 from torch import Tensor
 
-CELL = 4  # The side of a cell, in working pixels.
 BLOCK = 4  # Rows are resampled this many samples at a time, by one matrix product.
 
 
@@ -18,7 +13,8 @@ def shrink(pictures: Tensor, factor: int) -> Tensor:
     if factor == 1:
         return pictures
     count, height, width, channels = pictures.shape
-    rows = _padded(pictures, 1, 0, -height % factor).unflatten(1, (-1, factor)).sum(2)
+    first, second, *others = _padded(pictures, 1, 0, -height % factor).unflatten(1, (-1, factor)).unbind(2)
+    rows = reduce(Tensor.add_, others, first + second)
     rows = _padded(rows, 2, 0, -width % (factor * BLOCK))
     means = rows.reshape(-1, BLOCK * factor * channels) @ _averaging(factor, channels, pictures.device)
     return means.view(count, rows.shape[1], -1, channels)[:, :, : -(-width // factor)].contiguous()
@@ -42,20 +38,6 @@ def widen(pictures: Tensor, factor: int, width: int, channels: int) -> Tensor:
     padded = _padded(pictures, 2, 1, 1 + -(columns + 1) % BLOCK).flatten(2)
     rows = padded.unfold(2, len(spread), BLOCK * given).reshape(-1, len(spread)) @ spread
     return rows.view(count, height, -1)[..., start * channels : (start + width) * channels]
-
-
-def to_cells(pictures: Tensor) -> Tensor:
-    return shrink(pictures, CELL).permute(0, 3, 1, 2).contiguous()
-
-
-def log_cells(pictures: list[Tensor]) -> Tensor:
-    """The log cells of (h, w, C) pictures, which may be in half precision."""
-    return torch.cat([to_cells(picture[None].float()) for picture in pictures]).log_()
-
-
-def from_cells(cells: Tensor, like: Tensor) -> Tensor:
-    """A grid spread smoothly over the pixels of `like`; a single channel is repeated."""
-    return enlarge(cells.permute(0, 2, 3, 1).expand(-1, -1, -1, like.shape[3]), CELL, like.shape[1:3])
 
 
 def shifted(picture: Tensor, down: int, right: int) -> Tensor:

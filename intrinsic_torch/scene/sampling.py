@@ -1,12 +1,29 @@
 """An even sample of footage of any length, and background images from its short windows."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from intrinsic_torch.scene.grids import spatial_median
-from intrinsic_torch.scene.reflectance import temporal_median
-from intrinsic_torch.scene.resampling import to_cells
-from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.scene.footage import each_frame, size_text, with_colours
+from intrinsic_torch.scene.grids import spatial_median, temporal_quantile
+from intrinsic_torch.scene.resampling import shrink
+from intrinsic_torch.scene.view import HIGHEST, LONGEST_SIDE, LOWEST, OFFSET, log_planes, working_factor
+
+FEWEST_FRAMES = 3
+FULL_SIZE_FRAMES = 12
+
+
+@dataclass
+class Sample:
+    pictures: list[Tensor]
+    """Frames in levels and half precision, at the working size."""
+    originals: list[Tensor]
+    """A few at full size, if that is larger."""
+    white: float
+    tensors: bool
 
 
 class EvenSample:
@@ -43,6 +60,38 @@ class EvenSample:
         ]
 
 
+def sample_footage(frames: Any, wanted: int, device: torch.device | None) -> Sample:
+    """From `wanted` frames to twice as many, if there are enough."""
+    working, full, count = EvenSample(2 * wanted), EvenSample(FULL_SIZE_FRAMES), 0
+    for index, footage in enumerate(each_frame(frames)):
+        if index == 0:
+            first, factor = footage, working_factor(footage.size)
+            if max(footage.size) > LONGEST_SIDE:
+                raise InputError(
+                    f"the frames are {size_text(footage.size)}, and a side may be {LONGEST_SIDE} at most"
+                )
+            device = device or (footage.source.device if footage.is_tensor else torch.device("cpu"))
+        count += 1
+        if device and working.wants(index):
+            frame = footage.read(0, 1, device)
+            working.add(index, shrink(frame, factor)[0] / footage.scale)
+            if factor > 1 and full.wants(index):
+                full.add(index, frame[0].div_(footage.scale))
+    if count < FEWEST_FRAMES:
+        raise InputError(f"learning a scene takes at least {FEWEST_FRAMES} frames, and there are {count}")
+    top = working.brightest()
+    white = 1.0 if first.scale == 255 or 0.25 <= top <= 1.5 or top < 1e-20 else top
+    pictures, originals = working.take(white), full.take(white)
+    colours = max(picture.shape[2] for picture in pictures)
+    pictures, originals = ([with_colours(each, colours) for each in some] for some in (pictures, originals))
+    return Sample(pictures, originals, white, first.is_tensor)
+
+
+def sample_stride(count: int, wanted: int) -> int:
+    """Of `count` frames, `sample_footage` keeps one in this many."""
+    return 1 << (max(count - 1, 0) // (2 * max(wanted, 1))).bit_length()
+
+
 def evenly(count: int, most: int) -> list[int]:
     """Up to `most` indices, spread from the first to the last."""
     return torch.linspace(0, count - 1, min(count, most), dtype=torch.float64).round().long().tolist()
@@ -55,13 +104,13 @@ def window_background(pictures: list[Tensor], centre: int, window: int) -> Tenso
     time-lapse.
     """
     own = pictures[centre].float()
-    cells = to_cells(own[None]).log_()
+    cells = log_planes(shrink(own[None], 4))
     members = [own]
     for step in range(1, min(window // 2, centre, len(pictures) - 1 - centre) + 1):
         pair = torch.stack([pictures[centre - step], pictures[centre + step]]).float()
-        change = cells - to_cells(pair).log_()
+        change = cells - log_planes(shrink(pair, 4))
         gain = spatial_median(change)
         if ((change - gain).abs() > 0.06).float().mean((1, 2, 3)).max() > 0.12:
             break
         members += pair.mul_(gain.exp().permute(0, 2, 3, 1))
-    return pictures[centre] if len(members) == 1 else temporal_median(torch.stack(members)).half()
+    return pictures[centre] if len(members) == 1 else temporal_quantile(torch.stack(members), 0.5).half()

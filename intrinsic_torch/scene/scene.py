@@ -1,8 +1,9 @@
 """`Scene`: what one fixed camera has learned about its view and its light."""
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,17 +14,16 @@ from torch import Tensor
 from intrinsic_torch.devices import cache_sized, full_precision, resolve_device
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
-from intrinsic_torch.scene.estimators import ESTIMATORS
 from intrinsic_torch.scene.footage import Footage, each_frame, size_text, with_colours
-from intrinsic_torch.scene.learning import Knowledge, learn
-from intrinsic_torch.scene.masks import foreground_masks, log_ratio
+from intrinsic_torch.scene.learning import learn
 from intrinsic_torch.scene.reflectance import camera_gain
 from intrinsic_torch.scene.resampling import shrink
+from intrinsic_torch.scene.separation import ESTIMATORS, SceneModel, Separation
 from intrinsic_torch.scene.storage import FEWEST_LIGHTS, MOST_LIGHTS, read_scene, write_scene
-from intrinsic_torch.scene.updating import Reading, Updater
-from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET, Sighting
+from intrinsic_torch.scene.updating import Updater
+from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET, Alignment
 
-BATCH_PIXELS = 2_000_000  # Enough frames to share the cost of many small steps on the cells.
+BATCH_PIXELS = 160_000  # More at once would outgrow a processor's cache.
 
 
 class Analysis(NamedTuple):
@@ -31,6 +31,14 @@ class Analysis(NamedTuple):
     foreground: Any
     recognised: list[bool | None]
     """Whether each frame shows this scene; None where it is too dark or too plain to tell."""
+
+
+class _Piece:
+    """A few frames, and what the model makes of them while it stays as it is."""
+
+    def __init__(self, model: SceneModel, pictures: Tensor) -> None:
+        self.pictures, self.alignment = pictures, model.view.align(pictures)
+        self.separation = cache(partial(Separation, model, self.alignment.pictures))
 
 
 class Scene:
@@ -46,12 +54,12 @@ class Scene:
     ((20, 48, 64, 3), (20, 48, 64))
     """
 
-    def __init__(self, known: Knowledge, estimator: str, lights: int) -> None:
+    def __init__(self, model: SceneModel, estimator: str, lights: int) -> None:
         """Use `Scene.fit` or `Scene.load`."""
-        self._known, self._lights = known, lights
+        self._model, self._lights = model, lights
         self._updater: Updater | None = None
-        # A live loop asks for a frame's mask and then learns from it, which needs the same mask.
-        self._latest: Reading | None = None
+        # A live loop asks for a frame's mask and then learns from it, which takes the same work.
+        self._latest: _Piece | None = None
         self.estimator = estimator
 
     @classmethod
@@ -61,20 +69,20 @@ class Scene:
         *,
         estimator: str = "interpolation",
         lights: int = 64,
-        window: int = 3,
+        window: int = 1,
         device: str | torch.device | None = None,
     ) -> "Scene":
         """Learn from three frames or more, in order of time. Any iterable is streamed, in bounded memory.
 
-        `lights` is the most backgrounds that are stored, and `window` the most frames whose median
-        makes one. The scene lives on `device`: by default where the frames are.
+        `lights` is the most lights that are stored, and `window` the most frames whose median
+        gives one. The scene lives on `device`: by default where the frames are.
         """
         _check_estimator(estimator)
         if not FEWEST_LIGHTS <= lights <= MOST_LIGHTS or window < 1:
             raise InputError(f"lights runs from {FEWEST_LIGHTS} to {MOST_LIGHTS}, and window from 1")
         with _numerics():
-            known = learn(frames, lights, window, None if device is None else resolve_device(device))
-        return cls(known, estimator, lights)
+            model = learn(frames, lights, window, None if device is None else resolve_device(device))
+        return cls(model, estimator, lights)
 
     @classmethod
     def load(cls, path: str | Path, device: str | torch.device = "cpu") -> "Scene":
@@ -82,7 +90,7 @@ class Scene:
             return cls(*read_scene(path, resolve_device(device)))
 
     def save(self, path: str | Path) -> None:
-        write_scene(path, self._known, self.estimator, self._lights)
+        write_scene(path, self._model, self.estimator, self._lights)
 
     @property
     def estimator(self) -> str:
@@ -97,70 +105,92 @@ class Scene:
     @property
     def size(self) -> tuple[int, int]:
         """The frames' height and width."""
-        return self._known.view.size
+        return self._model.view.size
 
     @property
     def device(self) -> torch.device:
-        return self._known.noise.device
+        return self._model.deviation.device
 
     @property
     def reflectance(self) -> Any:
         """The empty scene under the steady light of `normalize`: floats, laid out like one of the frames."""
-        picture = (self._known.view.reflectance - OFFSET).clamp_(min=1e-2) * (self._known.white / 255)
-        return picture.permute(2, 0, 1) if self._known.tensors else picture.squeeze(2).cpu().numpy()
+        picture = (self._model.view.reflectance - OFFSET).clamp_(min=1e-2) * (self._model.white / 255)
+        return picture.permute(2, 0, 1) if self._model.tensors else picture.squeeze(2).cpu().numpy()
 
     @property
     def eigenspace(self) -> IlluminationEigenspace:
-        """The PCA of the stored log illumination images, (h, w, C) each, that two of the estimators use."""
+        """The PCA of the stored log illumination images, (h, w, C) each."""
         with _numerics():
-            return self._known.table.eigenspace
+            return self._model.lights.eigenspace(self._model.view.logs.shape[2:])
 
-    def normalize(self, frames: Any) -> Any:
-        """The frames under one steady, shadowless light, with their objects kept, in the dtype given."""
-        analysis = self.analyse(frames, masks=False)
+    def normalize(
+        self, frames: Any, *, strength: float = 1.0, exposure_only: bool = False, ignore: Any = None
+    ) -> Any:
+        """The frames under one steady, shadowless light, with their objects kept, in the dtype given.
+
+        `strength` is the share of the light that goes. `exposure_only` corrects each frame's brightness and
+        colour as a whole, and leaves its shadows. So does `ignore`, an (H, W) mask, where it is true.
+        """
+        analysis = self.analyse(
+            frames, masks=False, strength=strength, exposure_only=exposure_only, ignore=ignore
+        )
         _check_camera(analysis.recognised)
         return analysis.normalized
 
-    def foreground(self, frames: Any) -> Any:
+    def foreground(self, frames: Any, *, ignore: Any = None) -> Any:
         """A boolean (H, W) mask for each frame: true on people and vehicles, not on light and shadow."""
         footage = self._footage(frames)
-        return footage.pack_masks(self._map(footage, self._masks))
+        return footage.pack_masks(self._map(footage, partial(self._masks, ignored=self._ignored(ignore))))
 
     def illumination(self, frames: Any) -> Any:
         """The light on each frame, camera gain included: float32, and 1 where it is the steady light."""
-        footage = self._footage(frames)
-        corrections = self._map(footage, partial(self._known.view.correction, colours=footage.colours))
+        footage, view = self._footage(frames), self._model.view
+        corrections = self._map(
+            footage,
+            lambda alignment, parts: view.correction(
+                alignment, parts.daylight() * parts.light(), footage.colours
+            ),
+        )
         return footage.pack_floats(with_colours(1 / each, footage.colours) for each in corrections)
 
     def gain(self, frames: Any) -> Any:
         """Each frame's camera gain. The illumination divided by it has a median of 1."""
-        footage, reflectance = self._footage(frames), self._known.view.working
-        return footage.pack_numbers(self._map(footage, lambda _, found: camera_gain(found / reflectance)))
-
-    def analyse(self, frames: Any, *, masks: bool = True) -> Analysis:
-        """`normalize` and `foreground` from one estimate. Frames of another view are flagged, not refused."""
         footage = self._footage(frames)
+        return footage.pack_numbers(
+            self._map(footage, lambda _, parts: camera_gain(parts.light().exp().permute(0, 2, 3, 1)))
+        )
+
+    def analyse(
+        self,
+        frames: Any,
+        *,
+        masks: bool = True,
+        strength: float = 1.0,
+        exposure_only: bool = False,
+        ignore: Any = None,
+    ) -> Analysis:
+        """`normalize` and `foreground` from one estimate. Frames of another view are flagged, not refused."""
+        if not 0 <= strength <= 1:
+            raise InputError(f"strength runs from 0 to 1, and is {strength}")
+        footage, ignored, view = self._footage(frames), self._ignored(ignore), self._model.view
         recognised: list[bool | None] = []
         found: list[Tensor] = []
         offset = OFFSET / self._to_levels(footage)
 
         def pieces() -> Iterator[Tensor]:
-            for sighting, backgrounds in self._estimates(footage):
+            for alignment, parts in self._separations(footage):
                 start = len(recognised)
-                recognised.extend(sighting.recognised)
+                recognised.extend(alignment.recognised)
                 with _numerics():
                     if masks:
-                        found.append(self._masks(sighting, backgrounds))
-                    correction = self._known.view.correction(sighting, backgrounds, footage.colours)
-                # The frames that were sighted serve again, where they are the footage's own.
-                if (
-                    self._is_in_levels(footage)
-                    and sighting.untouched
-                    and sighting.pictures.shape[1:] == footage.stack.shape[1:]
-                ):
-                    yield correction.mul_(sighting.pictures)
-                else:
-                    yield footage.read(start, len(recognised), self.device).add_(offset).mul_(correction)
+                        found.append(self._masks(alignment, parts, ignored))
+                    share = strength * parts.daylight()
+                    correction = exposure = view.correction(alignment, share * parts.gain, footage.colours)
+                    if not exposure_only:
+                        correction = view.correction(alignment, share * parts.light(), footage.colours)
+                    if ignored is not None:
+                        correction = torch.where(ignored, exposure, correction)
+                yield footage.read(start, len(recognised), self.device).add_(offset).mul_(correction)
 
         normalized = footage.pack(pieces(), offset)
         return Analysis(normalized, footage.pack_masks(found) if masks else None, recognised)
@@ -175,16 +205,16 @@ class Scene:
         stacked = isinstance(frames, Tensor | np.ndarray)
         verdicts: set[bool | None] = set()
         with _numerics():
-            self._updater = self._updater or Updater(self._known, self._lights)
+            self._updater = self._updater or Updater(self._model, self._lights)
             for footage in [self._footage(frames)] if stacked else each_frame(frames):
                 self._check_size(footage)
                 for index in range(len(footage)):
-                    sighting = self._sight(footage, index, index + 1)
-                    verdicts.update(sighting.recognised)
-                    if sighting.usable[0]:
-                        latest, self._latest = self._latest, None
+                    piece = self._piece(footage, index, index + 1)
+                    verdicts.update(piece.alignment.recognised)
+                    if piece.alignment.usable[0] and self._updater.wants_next():
+                        self._latest = None
                         read = partial(self._levels, footage, index, index + 1, 1)
-                        self._updater.add(sighting, read, patience, latest)
+                        self._updater.add(piece.alignment, piece.separation("interpolation"), read, patience)
         _check_camera(verdicts)
 
     def _footage(self, frames: Any) -> Footage:
@@ -192,10 +222,20 @@ class Scene:
         if len(shape) != 3:
             single = len(shape) == 2
         elif isinstance(frames, Tensor):
-            single = shape[0] == self._known.view.reflectance.shape[2] == 3
+            single = shape[0] in (3, 4) and self._model.view.reflectance.shape[2] == 3
         else:
             single = shape[1:] != self.size and shape[2] <= 4
         return self._check_size(Footage(frames, single=single))
+
+    def _ignored(self, mask: Any) -> Tensor | None:
+        if mask is None:
+            return None
+        ignored = mask != 0 if isinstance(mask, Tensor) else torch.from_numpy(np.asarray(mask) != 0)
+        if ignored.shape != self.size:
+            raise InputError(
+                f"ignore is a mask of the frames' shape, {self.size}, not {tuple(ignored.shape)}"
+            )
+        return ignored.to(self.device)[..., None]
 
     def _check_size(self, footage: Footage) -> Footage:
         if footage.size != self.size:
@@ -205,54 +245,48 @@ class Scene:
         return footage
 
     def _to_levels(self, footage: Footage) -> float:
-        return 255 / (footage.scale * self._known.white)
+        return 255 / (footage.scale * self._model.white)
 
     def _is_in_levels(self, footage: Footage) -> bool:
-        return footage.scale == 255 and self._known.white == 1
+        return footage.scale == 255 and self._model.white == 1
 
     def _levels(self, footage: Footage, start: int, stop: int, factor: int) -> Tensor:
         pictures = shrink(footage.read(start, stop, self.device), factor)
         if not self._is_in_levels(footage):
             pictures.mul_(self._to_levels(footage)).clamp_(LOWEST - OFFSET, HIGHEST)
-        return with_colours(pictures, self._known.view.working.shape[2]).add_(OFFSET)
+        return with_colours(pictures, self._model.view.working.shape[2]).add_(OFFSET)
 
-    def _sight(self, footage: Footage, start: int, stop: int) -> Sighting:
-        view = self._known.view
-        if view.factor == 1:
-            return view.sight(self._levels(footage, start, stop, 1))
-        return view.sight(
-            torch.cat([self._levels(footage, at, at + 1, view.factor) for at in range(start, stop)])
-        )
+    def _piece(self, footage: Footage, start: int, stop: int) -> _Piece:
+        pictures = self._levels(footage, start, stop, self._model.view.factor)
+        piece = self._latest
+        if piece is None or not torch.equal(piece.pictures, pictures):
+            piece = self._latest = _Piece(self._model, pictures)
+        return piece
 
-    def _map(self, footage: Footage, use: Callable[[Sighting, Tensor], Tensor]) -> Iterator[Tensor]:
-        """What `use` makes of each piece's sighting and estimated backgrounds."""
-        verdicts: set[bool | None] = set()
-        for sighting, backgrounds in self._estimates(footage):
-            verdicts.update(sighting.recognised)
+    def _separations(self, footage: Footage) -> Iterator[tuple[Alignment, Separation]]:
+        """The footage in pieces."""
+        count = max(1, cache_sized(BATCH_PIXELS, self.device) // math.prod(self.size))
+        for start in range(0, len(footage), count):
             with _numerics():
-                result = use(sighting, backgrounds)
+                piece = self._piece(footage, start, min(start + count, len(footage)))
+                parts = piece.separation(self.estimator)
+            yield piece.alignment, parts
+
+    def _map(self, footage: Footage, use: Callable[[Alignment, Separation], Tensor]) -> Iterator[Tensor]:
+        """What `use` makes of each piece of the footage."""
+        verdicts: set[bool | None] = set()
+        for alignment, parts in self._separations(footage):
+            verdicts.update(alignment.recognised)
+            with _numerics():
+                result = use(alignment, parts)
             yield result
         _check_camera(verdicts)
 
-    def _estimates(self, footage: Footage) -> Iterator[tuple[Sighting, Tensor]]:
-        """The footage in pieces: how each was sighted, and its estimated backgrounds."""
-        count = max(1, cache_sized(BATCH_PIXELS, self.device) // self._known.noise.numel())
-        for start in range(0, len(footage), count):
-            with _numerics():
-                sighting = self._sight(footage, start, min(start + count, len(footage)))
-                pieces, done = ESTIMATORS[self.estimator](self._known.table, sighting.pictures), 0
-            while done < len(sighting.pictures):
-                with _numerics():
-                    piece = next(pieces)
-                for backgrounds in piece.split(max(1, len(piece) // self._known.view.factor**2)):
-                    yield sighting[done : (done := done + len(backgrounds))], backgrounds
-
-    def _masks(self, sighting: Sighting, backgrounds: Tensor) -> Tensor:
-        masks = foreground_masks(log_ratio(sighting.pictures, backgrounds), backgrounds, self._known.noise)
-        if len(masks) == 1 and self.estimator == "interpolation":
-            self._latest = Reading(sighting.pictures, backgrounds.clone(), masks.clone())
-        masks[~torch.tensor(sighting.usable)] = 0
-        return self._known.view.onto_frames(sighting, masks.permute(0, 2, 3, 1)) >= 0.5
+    def _masks(self, alignment: Alignment, parts: Separation, ignored: Tensor | None) -> Tensor:
+        masks = self._model.view.onto_frames(alignment, parts.foreground().permute(0, 2, 3, 1)) > 0
+        if not all(alignment.usable):
+            masks[[not usable for usable in alignment.usable]] = False
+        return masks if ignored is None else masks & ~ignored
 
 
 @contextmanager

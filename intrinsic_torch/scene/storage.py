@@ -1,20 +1,25 @@
 """Scene files. docs/scenes.md describes the format."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.archive import read_archive, write_archive
-from intrinsic_torch.scene.estimators import ESTIMATORS
-from intrinsic_torch.scene.learning import Knowledge
-from intrinsic_torch.scene.lights import LightTable
+from intrinsic_torch.scene.grids import halve
+from intrinsic_torch.scene.learning import cross_validated
+from intrinsic_torch.scene.lights import Lights
+from intrinsic_torch.scene.separation import ESTIMATORS, SceneModel
 from intrinsic_torch.scene.view import View, working_factor
 
 FEWEST_LIGHTS, MOST_LIGHTS = 4, 512
+_LARGEST_LOG = 40.0
+_FORMAT_1_PIXELS = 130_000
 
 
 @dataclass(frozen=True)
@@ -26,27 +31,46 @@ class _Header:
     tensors: bool
 
 
-def write_scene(path: str | Path, known: Knowledge, estimator: str, lights: int) -> None:
-    header = _Header(estimator, lights, known.white, known.view.match, known.tensors)
+def write_scene(path: str | Path, model: SceneModel, estimator: str, lights: int) -> None:
+    header = _Header(estimator, lights, model.white, model.view.match, model.tensors)
     tensors = {
-        "reflectance": known.view.reflectance,
-        "backgrounds": known.table.backgrounds,
-        "serials": torch.tensor(known.table.serials),
-        "noise": known.noise,
+        "reflectance": model.view.reflectance,
+        "lights": model.lights.images.half(),
+        "serials": torch.tensor(model.lights.serials),
+        "deviation": model.deviation[0, 0],
+        "correction": model.correction[0, 0],
     }
     write_archive(path, "scene", asdict(header), tensors)
 
 
-def read_scene(path: str | Path, device: torch.device) -> tuple[Knowledge, str, int]:
+def read_scene(path: str | Path, device: torch.device) -> tuple[SceneModel, str, int]:
     """What `write_scene` was given. Every size comes from the tensors, which the file's length bounds."""
     values, tensors = read_archive(path, "scene")
     if fault := _header_fault(values) or _tensor_fault(tensors):
         raise InputError(f"{path}: damaged scene file: {fault}")
     header = _Header(**{field.name: values[field.name] for field in fields(_Header)})
-    view = View(tensors["reflectance"].to(device), header.match)
-    table = LightTable(list(tensors["backgrounds"].to(device)), tensors["serials"].tolist(), view.working)
-    known = Knowledge(view, table, tensors["noise"].to(device), header.white, header.tensors)
-    return known, header.estimator, header.lights
+    serials = tensors.pop("serials").tolist()
+    tensors = {name: each.to(device) for name, each in tensors.items()}
+    view = View(tensors["reflectance"], header.match)
+    if "backgrounds" in tensors:
+        model = _from_format_1(view, tensors["backgrounds"], tensors["noise"], serials)
+    else:
+        maps = tensors["deviation"][None, None], tensors["correction"][None, None]
+        model = SceneModel(view, Lights(tensors["lights"], serials), *maps)
+    model.white, model.tensors = header.white, header.tensors
+    return model, header.estimator, header.lights
+
+
+def _from_format_1(view: View, backgrounds: Tensor, noise: Tensor, serials: list[int]) -> SceneModel:
+    """It stored copies of frames, with whatever they held, so their light is found again."""
+
+    def resized(planes: Tensor) -> Tensor:
+        return F.interpolate(planes.float(), view.logs.shape[2:], mode="bilinear", antialias=True)
+
+    pictures = [resized(each.permute(2, 0, 1)[None])[0].permute(1, 2, 0).contiguous() for each in backgrounds]
+    model = cross_validated(view, pictures, serials)
+    model.deviation = torch.maximum(model.deviation, halve(resized(noise[None, None])) / 2)
+    return model
 
 
 def _header_fault(values: dict[str, Any]) -> str | None:
@@ -63,22 +87,29 @@ def _header_fault(values: dict[str, Any]) -> str | None:
 
 
 def _tensor_fault(tensors: dict[str, Tensor]) -> str | None:
-    if tensors.keys() != {"reflectance", "backgrounds", "serials", "noise"}:
+    if not {"reflectance", "serials"} <= tensors.keys():
         return "it has the wrong tensors"
     shape, count = tensors["reflectance"].shape, tensors["serials"].numel()
     if len(shape) != 3 or 0 in shape or shape[2] not in (1, 3) or not 3 <= count <= MOST_LIGHTS:
         return "its sizes are impossible"
-    working = [-(-side // working_factor(shape)) for side in shape[:2]]
-    layouts = {
-        "reflectance": (shape, torch.float32, 0.5),
-        "backgrounds": ((count, *working, shape[2]), torch.float16, 0.5),
-        "serials": ((count,), torch.int64, 0),
-        "noise": (working, torch.float32, 0),
+    layouts: dict[str, tuple[Sequence[int], torch.dtype, float, float]] = {
+        "reflectance": (shape, torch.float32, 0.5, 1e5),
+        "serials": ((count,), torch.int64, 0, 2**62),
     }
-    for name, (size, dtype, least) in layouts.items():
+    if "backgrounds" in tensors:
+        working = [-(-side // working_factor(shape, _FORMAT_1_PIXELS)) for side in shape[:2]]
+        layouts["backgrounds"] = ((count, *working, shape[2]), torch.float16, 0.5, 65_504)
+        layouts["noise"] = (working, torch.float32, 0, _LARGEST_LOG)
+    else:
+        half = [-(-side // (2 * working_factor(shape))) for side in shape[:2]]
+        layouts["lights"] = ((count, shape[2], *half), torch.float16, -_LARGEST_LOG, _LARGEST_LOG)
+        layouts["deviation"] = layouts["correction"] = (half, torch.float32, 0, _LARGEST_LOG)
+    if tensors.keys() != layouts.keys():
+        return "it has the wrong tensors"
+    for name, (size, dtype, least, most) in layouts.items():
         tensor = tensors[name]
         if tensor.shape != tuple(size) or tensor.dtype != dtype:
             return f"the size or type of its {name} does not fit the rest"
-        if not (tensor.amin() >= least and tensor.amax().isfinite()):
+        if not least <= tensor.amin() <= tensor.amax() <= most:
             return f"its {name} holds impossible values"
     return None

@@ -14,17 +14,29 @@ from intrinsic_torch.scene.resampling import enlarge, shifted, shrink
 # A scene's pictures are in "levels": white is 255, and OFFSET is added to calm ratios in the dark.
 OFFSET = 8.0
 LOWEST, HIGHEST = 1.0, 60_000.0  # Positive, and within half precision.
-WORKING_PIXELS = 130_000
+FULL_SIZE_PIXELS, WORKING_PIXELS = 260_000, 100_000
+LONGEST_SIDE = 16_384
+PLAIN_MISFIT = 0.1
 
 
-def working_factor(size: tuple[int, ...]) -> int:
+def working_factor(size: tuple[int, ...], most: int = WORKING_PIXELS) -> int:
     """Light is estimated on frames that are this many times smaller each way."""
     pixels = size[0] * size[1]
-    return 1 if pixels <= 2 * WORKING_PIXELS else math.ceil(math.sqrt(pixels / WORKING_PIXELS))
+    return 1 if pixels <= FULL_SIZE_PIXELS else math.ceil(math.sqrt(pixels / most))
+
+
+def log_planes(pictures: Tensor) -> Tensor:
+    """(B, h, w, C) pictures in levels as (B, C, h, w) logs, with white near 0."""
+    planes = pictures.permute(0, 3, 1, 2).to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+    return planes.mul_(1 / 255).log_()
+
+
+def from_log_planes(planes: Tensor) -> Tensor:
+    return planes.exp().mul_(255).clamp_(LOWEST, HIGHEST).permute(0, 2, 3, 1).contiguous()
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Alignment:
     """Frames at the working size, moved back onto the view, with what was noticed about each."""
 
     pictures: Tensor
@@ -41,9 +53,6 @@ class Sighting:
     def untouched(self) -> bool:
         return not any(self.grey) and not any(map(any, self.drifts))
 
-    def __getitem__(self, part: slice) -> "Sighting":
-        return Sighting(*(values[part] for values in vars(self).values()))
-
 
 class View:
     """The reflectance (H, W, C) in levels. `match` is how well this camera's frames typically fit it."""
@@ -53,13 +62,14 @@ class View:
         self.size = (reflectance.shape[0], reflectance.shape[1])
         self.factor = working_factor(self.size)
         self.working = shrink(reflectance[None], self.factor)[0]
+        self.logs = log_planes(self.working[None])
         self._landmarks = Landmarks(self.working)
         self._tint = self.working / with_colours(self.working, 1)
         level, spread, colour = summary(self.working[None])
         self._dusk, self._twilight = max(OFFSET + 30, 0.6 * float(level)), 0.4 * float(level)
         self._has_picture, self._has_colour = bool(spread > 4), bool(colour > 4)
 
-    def sight(self, pictures: Tensor) -> Sighting:
+    def align(self, pictures: Tensor) -> Alignment:
         """Bring (B, h, w, C) working-size frames into line. Grey frames borrow the view's colours."""
         drifts, match = self._landmarks.locate(pictures)
         level, spread, colour = summary(pictures)
@@ -69,6 +79,9 @@ class View:
         telling = (level > self._dusk) & (spread > 12) & ~is_grey & (self.match > max(0.2, 2.5 * chance))
         needed = chance + 0.13 * (self.match - chance)
         matching = match > needed
+        if (telling & ~matching).any():
+            # Compression can wipe the grain off plain ground, which leaves nothing to match but its tones.
+            telling &= matching | (self._misfit(pictures) > PLAIN_MISFIT)
         # A view's own match fades with the light, so a dim frame must match far less to be a stranger.
         foreign = match < needed * ((level - self._dusk) / self._twilight).clamp(0, 1).sqrt()
         flags = [is_grey, is_blank, telling & (matching | foreign), matching, telling & ~matching]
@@ -86,21 +99,27 @@ class View:
         usable = [
             verdict is not False and not empty for verdict, empty in zip(recognised, blank, strict=True)
         ]
-        return Sighting(pictures, steps, grey, recognised, doubtful, usable)
+        return Alignment(pictures, steps, grey, recognised, doubtful, usable)
 
-    def correction(self, sighting: Sighting, backgrounds: Tensor, colours: int) -> Tensor:
-        """What to multiply the full frames by to undo their light. This uses up `backgrounds`."""
-        gains = torch.div(self.working, backgrounds, out=backgrounds)
-        for gain, grey, usable in zip(gains, sighting.grey, sighting.usable, strict=True):
+    def _misfit(self, pictures: Tensor) -> Tensor:
+        """How far the better half of each picture is from the view under one gain, in logs."""
+        ratios = sampled((pictures / self.working).permute(0, 3, 1, 2), 600).flatten(2).log()
+        return (ratios - ratios.median(2, keepdim=True).values).abs_().amax(1).median(1).values
+
+    def correction(self, alignment: Alignment, light: Tensor, colours: int) -> Tensor:
+        """What to multiply the full frames by to undo a (B, C, h, w) log light, or a (B, C, 1, 1) gain."""
+        gains = light.neg().exp_().permute(0, 2, 3, 1).contiguous()
+        for gain, grey, usable in zip(gains, alignment.grey, alignment.usable, strict=True):
             if not usable:
                 gain.fill_(1)
             elif grey:
-                gain *= self._tint
-        return self.onto_frames(sighting, with_colours(gains, min(colours, gains.shape[3])))
+                gain.copy_(with_colours(gain, 1))
+        gains = with_colours(gains, min(colours, gains.shape[3]))
+        return gains if light.shape[2:] == (1, 1) else self.onto_frames(alignment, gains)
 
-    def onto_frames(self, sighting: Sighting, maps: Tensor) -> Tensor:
+    def onto_frames(self, alignment: Alignment, maps: Tensor) -> Tensor:
         """Working-size maps of the view, moved and enlarged to lie on the frames as they were given."""
-        for each, drift in zip(maps, sighting.drifts, strict=True):
+        for each, drift in zip(maps, alignment.drifts, strict=True):
             if any(drift):
                 each.copy_(shifted(each, *drift))
         return enlarge(maps, self.factor, self.size)

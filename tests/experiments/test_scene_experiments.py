@@ -1,7 +1,8 @@
+from intrinsic_torch.scene.segmenter import WEIGHTS
+
 from intrinsic_torch import Scene
 from intrinsic_torch.data.street import Street
 from intrinsic_torch.io.images import write_image
-from intrinsic_torch.scene.segmenter import WEIGHTS
 
 SMALL = [
     "experiment=eigenspace",

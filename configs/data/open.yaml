@@ -1,0 +1,2 @@
+# Photos whose terms allow commercial use.
+name: open

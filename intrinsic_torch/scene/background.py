@@ -1,0 +1,73 @@
+"""A first look at footage, with no eigenspace yet: each picture's light, and the view if that is steady."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from intrinsic_torch.scene.grids import box_mean, dilate, double, halve, magnitude, sampled, temporal_quantile
+from intrinsic_torch.scene.lights import robust_gain
+from intrinsic_torch.scene.network import shipped_network
+from intrinsic_torch.scene.reflectance import median_picture
+from intrinsic_torch.scene.view import from_log_planes, log_planes
+
+STEADY_LIGHT = 0.05  # Log lights that spread less than this hold no moving shadows.
+AGREEMENT = 0.06
+FEWEST_WITNESSES = 0.15  # The share of the pictures that must see past an object for it to be painted out.
+
+
+class FirstLook(NamedTuple):
+    """All at half size."""
+
+    lights: Tensor
+    ghosts: Tensor
+    deviation: Tensor
+
+
+def first_look(pictures: list[Tensor], background: Tensor) -> FirstLook:
+    """What the network alone makes of (h, w, C) pictures, given their (1, C, h, w) log background."""
+    ratios = (halve(log_planes(each[None]) - background) for each in pictures)
+    gains, sizes = zip(*((gain := robust_gain(each), magnitude(each - gain)) for each in ratios), strict=True)
+    deviation = box_mean(temporal_quantile(torch.cat(sizes), 0.4)[None])
+    network, even, found = shipped_network(background.device), torch.zeros_like(deviation), []
+    for picture, gain in zip(pictures, gains, strict=True):
+        prediction = network(log_planes(picture[None]), background + gain, even, deviation)
+        found.append((prediction.half_light + gain, prediction.half_ghost > 0))
+    lights, ghosts = map(torch.cat, zip(*found, strict=True))
+    return FirstLook(lights, ghosts, deviation)
+
+
+def steady_background(pictures: list[Tensor]) -> Tensor | None:
+    """The empty scene in levels, or None if the light varies across it."""
+    median = log_planes(median_picture(pictures)[None])
+    lights, ghosts, _ = first_look(pictures, median)
+    if _spread(lights) > STEADY_LIGHT:
+        return None
+    return from_log_planes(_without_ghosts(median, pictures, lights, ghosts))[0]
+
+
+def _spread(lights: Tensor) -> float:
+    """How much log lights usually vary, gain apart, in the fifth of the view where they vary most."""
+    samples = sampled(lights, 2000).flatten(2).float().mean(1)
+    samples = samples - samples.median(1, keepdim=True).values
+    return float((samples - samples.median(0).values).abs().quantile(0.75, dim=0).quantile(0.8))
+
+
+def _without_ghosts(median: Tensor, pictures: list[Tensor], lights: Tensor, ghosts: Tensor) -> Tensor:
+    """Whoever stands still for most of the footage is in its median, and is a ghost in the other pictures."""
+    hidden = ghosts.sum(0, keepdim=True) >= max(3, FEWEST_WITNESSES * len(pictures))
+    if not hidden.any():
+        return median
+    size = median.shape[2:]
+    behind = [
+        (log_planes(picture[None]) - double(light[None].float(), size)).masked_fill_(
+            double(witness[None].float(), size) < 0.5, torch.nan
+        )
+        for picture, light, witness in zip(pictures, lights, dilate(ghosts.byte(), 5), strict=True)
+    ]
+    revealed = temporal_quantile(torch.cat(behind), 0.5)[None]
+    # Passers-by that were taken for ghosts do not agree on what is behind.
+    scatter = temporal_quantile(magnitude(torch.cat(behind) - revealed), 0.75)[None].nan_to_num_(0)
+    agreed = hidden & (box_mean(halve(scatter), 2) < AGREEMENT)
+    share = double(box_mean(dilate(agreed.float(), 4)), size)
+    return median.lerp(torch.where(revealed.isnan(), median, revealed), share)

@@ -1,0 +1,154 @@
+"""Splitting frames into light and content: the eigenspace, then the network, within a band.
+
+The eigenspace knows this camera but only its broad patterns. The network knows no camera, and judges what
+the eigenspace leaves. The band limits it to what light has been seen to do at each place, so where the light
+is steady nothing can be erased, however much it looks like light.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from intrinsic_torch.scene.grids import (
+    box_mean,
+    dilate,
+    double,
+    halve,
+    magnitude,
+    sampled,
+    soften,
+    spatial_median,
+)
+from intrinsic_torch.scene.lights import Lights
+from intrinsic_torch.scene.network import Prediction, shipped_network
+from intrinsic_torch.scene.view import View, log_planes
+
+ESTIMATORS = ("interpolation", "projection", "nearest")
+USUAL = 0.5  # The quantile, over time, of a place's corrections that counts as usual.
+BAND_WIDTH = 4.0  # In units of a place's usual correction.
+
+
+@dataclass
+class SceneModel:
+    """Everything that a scene has learned. The two maps are (1, 1, h, w), at half the working size."""
+
+    view: View
+    lights: Lights
+    deviation: Tensor
+    """How far frames usually stray from the eigenspace's estimate, for any cause but objects."""
+    correction: Tensor
+    """How much of that is usually light."""
+    white: float = 1.0
+    """The value, on the 0 to 1 scale, that counts as white. It differs from 1 for dim or HDR footage."""
+    tensors: bool = False
+    """Whether the footage came as tensors, and so how the reflectance is handed back."""
+
+
+def band(usual: Tensor, corrections: Tensor) -> Tensor:
+    """How much of each of the (B, C, h, w) corrections is allowed, given their usual size at each place."""
+    # Objects are local. A frame that strays almost everywhere is under a new light.
+    return (usual + spatial_median(magnitude(corrections))).mul_(BAND_WIDTH)
+
+
+class Separation:
+    """The light and the objects of (B, h, w, C) aligned pictures. Each part is computed when first asked for.
+
+    Lights are (B, C, h, w) logs. Names that start with `half` are at half the working size.
+    """
+
+    def __init__(self, model: SceneModel, pictures: Tensor, estimator: str = "interpolation") -> None:
+        self._reflectance, self._deviation = model.view.logs, model.deviation
+        self._correction, self._refined = model.correction, estimator == "interpolation"
+        self.frames = log_planes(pictures)
+        ratios = self.frames - self._reflectance
+        self.half_ratio = halve(ratios)
+        if estimator == "nearest":
+            space = model.lights.eigenspace(ratios.shape[2:])
+            lights = model.lights.images[space.nearest(space.project(ratios.permute(0, 2, 3, 1)))]
+            self.gain = lights.mean((2, 3), keepdim=True)
+            self._pattern = lights - self.gain
+        else:
+            self._pattern, self.gain = model.lights.project(self.half_ratio)
+        if self._refined:
+            # At this scale the eigenspace cannot hold a parked car, and finer light is the network's to judge.
+            self._pattern = soften(self._pattern)
+        self._prediction: Prediction | None = None
+        self.half_estimate = self._pattern + self.gain
+
+    @cached_property
+    def _estimate(self) -> Tensor:
+        return double(self.half_estimate, self.frames.shape[2:])
+
+    @property
+    def prediction(self) -> Prediction:
+        # Not a cached_property, whose lock in Python 3.11 would let one thread at a time run the network.
+        if self._prediction is None:
+            # The sensor clips the frame, so the background that it is compared with is clipped too.
+            ceiling = self.frames.amax((1, 2, 3), keepdim=True).clamp_(min=-0.1)
+            background = (self._reflectance + self._estimate).clamp_(max=ceiling)
+            context = self._pattern.mean(1, keepdim=True), self._deviation
+            self._prediction = shipped_network(self.frames.device)(self.frames, background, *context)
+        return self._prediction
+
+    @cached_property
+    def half_correction(self) -> Tensor:
+        """What the network would add to the eigenspace's estimate."""
+        clipped = self.half_ratio - self.half_estimate - self.prediction.half_ratio
+        return clipped.add_(self.prediction.half_light)
+
+    @cached_property
+    def _half_band(self) -> Tensor:
+        return band(self._correction, self.half_correction)
+
+    def half_sizes(self) -> Tensor:
+        """Two planes: this frame's deviation and correction, as `SceneModel` has the usual ones."""
+        return box_mean(
+            torch.cat([magnitude(self.prediction.half_ratio), magnitude(self.half_correction)], 1)
+        )
+
+    def daylight(self) -> Tensor:
+        """(B, 1, 1, 1): 1 if a frame is the view under some light, falling to 0 for a night scene.
+
+        At night much of the view is too dark to see, or lamps and infrared turn its order of tones round.
+        Undoing that light would paint the day onto the night.
+        """
+        frames, view = (
+            F.adaptive_avg_pool2d(sampled(each, 5000), 8) for each in (self.frames, self._reflectance)
+        )
+        darkness = (view - frames).flatten(1).quantile(0.75, dim=1)
+        frames, view = (
+            (each - each.mean((2, 3), keepdim=True)).mean(1).flatten(1) for each in (frames, view)
+        )
+        reversal, change = -torch.cosine_similarity(frames, view), (frames - view).abs().mean(1)
+        night = torch.maximum(
+            _ramp(darkness, 1.5, 2.0), _ramp(reversal, -0.3, 0.0) * _ramp(change, 0.25, 0.35)
+        )
+        return 1 - night.view(-1, 1, 1, 1)
+
+    def half_light(self) -> Tensor:
+        return self.half_correction.clamp(-self._half_band, self._half_band).add_(self.half_estimate)
+
+    def light(self) -> Tensor:
+        if not self._refined:
+            return self._estimate
+        content = self.prediction.ratio - self.prediction.light()
+        correction = (self.frames - self._reflectance).sub_(self._estimate).sub_(content)
+        limits = double(self._half_band, correction.shape[2:])
+        return correction.clamp_(-limits, limits).add_(self._estimate)
+
+    def foreground(self) -> Tensor:
+        """(B, 1, h, w) logits."""
+        return self.prediction.foreground()
+
+    @cached_property
+    def half_objects(self) -> Tensor:
+        """True on and next to objects, and where one has left the reflectance."""
+        logits = torch.maximum(self.prediction.half_foreground, self.prediction.half_ghost)
+        return dilate((logits > 0).byte()).bool()
+
+
+def _ramp(values: Tensor, low: float, high: float) -> Tensor:
+    return ((values - low) / (high - low)).clamp_(0, 1)
