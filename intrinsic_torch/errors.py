@@ -10,4 +10,9 @@ class InputError(IntrinsicError, ValueError):
 
 
 class SolverError(IntrinsicError, RuntimeError):
-    """A reconstruction that did not reach its tolerance."""
+    """A reconstruction that did not reach its tolerance, after `steps` and with this relative `residual`."""
+
+    def __init__(self, message: str, steps: int = 0, residual: float = 1.0) -> None:
+        super().__init__(message)
+        self.steps = steps
+        self.residual = residual

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from intrinsic_torch.devices import cache_sized, full_precision
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.experts.attention import attention
 
 SAMPLES_AT_ONCE = 32768
 # Attention kernels share out their backward pass by sequence, so one long sequence would run on one core.
@@ -97,7 +98,7 @@ class ExpertBoost(nn.Module):
         queries = F.pad(descriptors, (0, head - descriptors.shape[1], 0, -count % length), value=1.0)
         queries = queries.view(-1, 1, length, head).expand(-1, groups, -1, -1)
         keys, values = (each.expand(len(queries), -1, -1, -1) for each in (keys, values))
-        blended = F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
+        blended = attention(queries, keys, values)
 
         # Samples go last within each sequence, so that the products below run along contiguous memory.
         blended = blended.mT[:, :, : outputs // groups * (terms + 1)].contiguous()

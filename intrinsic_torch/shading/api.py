@@ -21,6 +21,7 @@ from intrinsic_torch.shading.model import (
     mean_brightness,
 )
 from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
+from intrinsic_torch.solver.transforms import is_finite
 
 WORKING_PIXELS = {"learned": 384 * 384, "basic": 512 * 512, "multiscale": 512 * 512}
 """By the model's descriptor: a larger picture is shrunk to this area before the model sees it."""
@@ -70,7 +71,7 @@ def decompose(
         shading = torch.cat(each) if len(each) > 1 else each[0]
         albedo = light / shading
     del light
-    if not all(torch.stack(part.detach().aminmax()).isfinite().all() for part in (shading, albedo)):
+    if not all(map(is_finite, (shading, albedo))):
         raise InputError("the image's values are too large to split in 32-bit floats: scale it down")
     return Decomposition(unpacked.as_float(shading), unpacked.as_float(albedo))
 
@@ -88,7 +89,7 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     small, small_mask = shrink(light, mask, WORKING_PIXELS[descriptor])
     known = known_pixels((small - DIMMEST_LIGHT).clamp_min(0), small_mask)
     if not known.any():
-        return torch.ones_like(light)
+        return _even_light(model, light)
     # One hot pixel must not set the level against which all the others are judged.
     small = small.clamp_min(0).minimum(HIGHLIGHT_RANGE * quantile(small.amax(1, keepdim=True), known, 0.98))
     floor = BLACK * mean_brightness(small, known)
@@ -101,6 +102,12 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     if small.shape == light.shape:
         return log_shading.exp()
     return enlarge_shading(log_shading, small, light, mask, floor)
+
+
+def _even_light(model: Pipeline, light: Tensor) -> Tensor:
+    """Ones that stay in the graph, so that a black picture gives zero gradients and not an error."""
+    trained = sum(each.sum() for each in model.parameters() if each.requires_grad)
+    return (light * 0).add_(1 + 0 * trained)
 
 
 def _within_evidence(log_shading: Tensor, log_image: Tensor, known: Tensor) -> Tensor:

@@ -1,9 +1,12 @@
 """The constants that a system leaves free: one for each connected region that nothing anchors."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from intrinsic_torch.solver.conjugate_gradients import Operator
+from intrinsic_torch.solver.filters import FilterBank
 from intrinsic_torch.solver.normal_equations import NormalEquations
 
 
@@ -26,8 +29,12 @@ def connected_components(count: int, starts: Tensor, ends: Tensor) -> Tensor:
     return labels
 
 
-def remove_mean(image: Tensor) -> Tensor:
-    return image - image.mean((-2, -1), keepdim=True)
+def constant_remover(bank: FilterBank) -> Operator:
+    """The projection for a system whose weights are all positive."""
+    is_free = math.prod(each.ignores_constant for each in bank.filters)
+    if not isinstance(is_free, Tensor) and not is_free:
+        return lambda image: image
+    return lambda image: image - is_free * image.mean((-2, -1), keepdim=True)
 
 
 def free_constant_remover(system: NormalEquations) -> Operator:

@@ -1,5 +1,6 @@
 """Batched, preconditioned conjugate gradients."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,18 +23,35 @@ def inner(first: Tensor, second: Tensor) -> Tensor:
     return (first * second).sum((-2, -1), keepdim=True)
 
 
+def peak(values: Tensor) -> Tensor:
+    """The largest magnitude in each plane, kept above zero so that one can divide by it."""
+    return values.abs().amax((-2, -1), keepdim=True).clamp_min(torch.finfo(values.dtype).tiny)
+
+
+def relative_norm(values: Tensor, reference: Tensor) -> Tensor:
+    """Each plane's norm over that of the reference's plane. Zero over zero is zero."""
+    scale = peak(reference)
+    values, reference = values / scale, reference / scale
+    return (inner(values, values) / inner(reference, reference).clamp_min(1)).sqrt()
+
+
 def conjugate_gradients(
-    operator: Operator, right_hand_side: Tensor, preconditioner: Operator, max_steps: int, rtol: float | None
+    operator: Operator,
+    right_hand_side: Tensor,
+    preconditioner: Operator,
+    max_steps: int,
+    rtol: float | None = None,
+    pixel_rtol: float = math.inf,
 ) -> Solution:
     """Solve `operator(x) = right_hand_side` from zero, each `(H, W)` plane by itself.
 
     A plane is frozen once its residual has shrunk by `rtol`, in both the plain norm and the
-    preconditioner's. The second follows the smooth errors that the first hardly sees.
-    Without `rtol` it takes `max_steps` steps and never waits for the device.
+    preconditioner's. The second follows the smooth errors that the first hardly sees. Neither sees
+    weakly held pixels, so the preconditioned residual must also lie within `pixel_rtol` of the
+    image's peak everywhere. Without `rtol` it takes `max_steps` steps and never waits for the device.
     """
     # Planes are solved at unit scale so that squares neither overflow nor vanish.
-    tiny = torch.finfo(right_hand_side.dtype).tiny
-    scale = right_hand_side.abs().amax((-2, -1), keepdim=True).clamp_min(tiny)
+    scale = peak(right_hand_side)
     residual = right_hand_side / scale
     image = torch.zeros_like(residual)
     direction = preconditioner(residual)
@@ -58,6 +76,8 @@ def conjugate_gradients(
         unfinished = energy > energy_goal
         if norm_goal is not None:
             unfinished |= inner(residual, residual) > norm_goal
+            if pixel_rtol < math.inf and (check_every > 1 or (active & ~unfinished).any()):
+                unfinished |= peak(preconditioned) > pixel_rtol * peak(image)
         active = active & unfinished
         if rtol is not None and step % check_every == 0 and not active.any():
             break

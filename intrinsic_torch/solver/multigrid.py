@@ -4,13 +4,15 @@ A system of differences is a resistor network. Pixels that are tied strongly mov
 level merges every node with its strongest neighbour. Unlike a fixed pyramid, this follows the weights.
 """
 
+import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from intrinsic_torch.solver.components import roots
+from intrinsic_torch.solver.components import connected_components, roots
+from intrinsic_torch.solver.conditioning import Conditioning
 from intrinsic_torch.solver.conjugate_gradients import Operator
 from intrinsic_torch.solver.normal_equations import NormalEquations
 from intrinsic_torch.solver.preconditioners import safe_reciprocal
@@ -19,16 +21,22 @@ _DENSE_NODES = 400
 _DAMPING = 0.8
 # Flat aggregates overstate the energy of smooth errors, so their correction falls short. Must be below 2.
 _OVERCORRECTION = 1.7
+# A node whose anchoring is this many times its strongest link needs no correction from a coarser level.
+_GROUNDED = 4.0
 
 
 @dataclass
 class _Network:
-    """Each link is listed once. `anchoring` is the part of the diagonal that no link accounts for."""
+    """Each link is listed once. `anchoring` is the part of the diagonal that no link accounts for.
+
+    `rounding` is the variance of the rounding error in each node's residual, in units of the precision.
+    """
 
     starts: Tensor
     ends: Tensor
     strengths: Tensor
     anchoring: Tensor
+    rounding: Tensor
 
     def __len__(self) -> int:
         return len(self.anchoring)
@@ -39,16 +47,21 @@ class _Network:
         )
 
     def aggregates(self) -> tuple[Tensor, int]:
-        """Each node's aggregate and their count. Nodes without links share one more, which stays inert."""
+        """Each node's aggregate and their count. The ground is one more, which stays inert.
+
+        A node joins the ground if its anchoring outweighs its links. In an aggregate, it would pin the rest.
+        """
         links = torch.arange(len(self.starts), device=self.starts.device)
         # A hash breaks ties; without it smooth weights would chain into long thin aggregates.
         jitter = 1 + ((links * links % 1_000_003) * 7919 % 1009) / 1009
         # The bits of a positive float sort as it does, which leaves room for the link's index below them.
-        ranks = (self.strengths.float() * jitter).view(torch.int32).long() << 32 | links
+        ranks = _leading_bits(self.strengths * jitter) << 32 | links
         best = torch.full_like(self.anchoring, -1, dtype=torch.int64)
         best.scatter_reduce_(0, self.starts, ranks, "amax").scatter_reduce_(0, self.ends, ranks, "amax")
-        linked = best >= 0
         chosen = best.clamp_min(0) & 0xFFFFFFFF
+        linked = best >= 0
+        if self.anchoring.any():
+            linked &= self.anchoring <= _GROUNDED * self.strengths.index_select(0, chosen)
         nodes = torch.arange(len(self), device=best.device)
         partners = (self.starts + self.ends).index_select(0, chosen) - nodes
         partners = torch.where(linked, partners, nodes)
@@ -68,9 +81,14 @@ class _Network:
         strengths = self.strengths.new_zeros(len(pairs))
         strengths.index_add_(0, places, self.strengths.index_select(0, between.index_select(0, order)))
         anchoring = self.anchoring.new_zeros(size).index_add_(0, aggregates, self.anchoring)
-        anchoring[count] = 0
+        rounding = self.rounding.new_zeros(size).index_add_(0, aggregates, self.rounding)
         starts = pairs // size
-        return _Network(starts, pairs - starts * size, strengths, anchoring)
+        ends = pairs - starts * size
+        if (grounded := ends == count).any():
+            anchoring.index_add_(0, starts[grounded], strengths[grounded])
+            starts, ends, strengths = starts[~grounded], ends[~grounded], strengths[~grounded]
+        anchoring[count] = 0
+        return _Network(starts, ends, strengths, anchoring, rounding)
 
     def matrix(self) -> Tensor:
         nodes = torch.arange(len(self), device=self.starts.device)
@@ -83,20 +101,41 @@ class _Network:
             return torch.sparse_csr_tensor(offsets, columns, values, (len(self),) * 2, check_invariants=False)
 
     def pseudo_inverse(self) -> Tensor:
-        exact = _Network(self.starts, self.ends, self.strengths.double(), self.anchoring.double())
-        scale = safe_reciprocal(exact.diagonal()).sqrt()
+        """Free regions are found from the links: an eigenvalue cannot tell free from weakly held."""
+        exact = replace(self, strengths=self.strengths.double(), anchoring=self.anchoring.double())
+        diagonal, labels = exact.diagonal(), connected_components(len(self), self.starts, self.ends)
+        together = labels[:, None] == labels
+        together &= ~(together & (self.anchoring > 0)).any(1)
+        # Projects on the constants of the free regions, once the matrix is scaled to a unit diagonal.
+        shares = (diagonal * safe_reciprocal((together * diagonal).sum(1))).sqrt()
+        free = torch.outer(shares, shares) * together
+        scale = safe_reciprocal(diagonal).sqrt()
         scaling = torch.outer(scale, scale)
-        inverse = torch.linalg.pinv(exact.matrix().to_dense() * scaling, rtol=1e-12, hermitian=True)
-        return (inverse * scaling).to(self.strengths.dtype)
+        matrix = (exact.matrix().to_dense() * scaling).fill_diagonal_(1) + free
+        factor, failed = torch.linalg.cholesky_ex(matrix)
+        if failed:
+            return torch.full_like(matrix, torch.inf, dtype=self.strengths.dtype)
+        return ((torch.cholesky_inverse(factor) - free) * scaling).to(self.strengths.dtype)
 
 
-def _cycle(network: _Network, operator: Operator) -> Operator:
-    """Smooth, correct from the merged network, smooth again: a symmetric W-cycle on flat vectors."""
+def _leading_bits(values: Tensor) -> Tensor:
+    return (
+        values.view(torch.int64) >> 32 if values.dtype == torch.float64 else values.view(torch.int32).long()
+    )
+
+
+def _cycle(network: _Network, operator: Operator) -> tuple[Operator, float]:
+    """Smooth, correct from the merged network, smooth again: a symmetric W-cycle on flat vectors.
+
+    Also returns the largest amplification of rounding, on this level or a coarser one.
+    """
+    resistances = safe_reciprocal(network.diagonal())
+    amplification = float((network.rounding.sqrt() * resistances).max())
     if not len(network.starts):
-        return safe_reciprocal(network.anchoring).mul
-    smoother = _DAMPING * safe_reciprocal(network.diagonal())
+        return resistances.mul, amplification
+    smoother = resistances.mul_(_DAMPING)
     aggregates, count = network.aggregates()
-    solve_merged = _coarse_solver(network.merged(aggregates, count))
+    solve_merged, coarser = _coarse_solver(network.merged(aggregates, count))
 
     def cycle(residual: Tensor) -> Tensor:
         estimate = smoother * residual
@@ -104,24 +143,33 @@ def _cycle(network: _Network, operator: Operator) -> Operator:
         estimate.add_(solve_merged(merged).index_select(0, aggregates), alpha=_OVERCORRECTION)
         return estimate.addcmul_(smoother, residual - operator(estimate))
 
-    return cycle
+    return cycle, max(amplification, coarser)
 
 
-def _coarse_solver(network: _Network) -> Operator:
+def _coarse_solver(network: _Network) -> tuple[Operator, float]:
     if len(network) <= _DENSE_NODES:
-        return network.pseudo_inverse().mv
+        inverse = network.pseudo_inverse()
+        return inverse.mv, float((inverse.square() @ network.rounding).nan_to_num(math.inf).max().sqrt())
     operator = network.matrix().mv
-    cycle = _cycle(network, operator)
+    cycle, amplification = _cycle(network, operator)
 
     def two_cycles(residual: Tensor) -> Tensor:
         estimate = cycle(residual)
         return estimate.add_(cycle(residual - operator(estimate)))
 
-    return two_cycles
+    return two_cycles, amplification
 
 
-def multigrid(system: NormalEquations) -> Operator:
-    """A preconditioner for banks of pixels and differences (`FilterBank.is_graph`)."""
-    network = _Network(*system.links(), system.anchoring().flatten())
-    cycle = _cycle(network, lambda values: system(values.view(system.shape)).flatten())
-    return lambda residual: cycle(residual.flatten()).view(system.shape)
+def multigrid(system: NormalEquations) -> tuple[Operator, Conditioning]:
+    """A preconditioner for banks of pixels and differences (`FilterBank.is_graph`).
+
+    It follows the weights, so at any contrast the preconditioned residual is about the size of the error.
+    """
+    starts, ends, strengths = system.links()
+    anchoring = system.anchoring().flatten()
+    # Sums over a node's links cancel, and removing a mean spreads their rounding over the whole plane.
+    rounding = torch.zeros_like(anchoring).index_add_(0, starts, strengths.square()).view(system.shape)
+    rounding += rounding.mean((2, 3), keepdim=True) / math.prod(system.shape[2:])
+    network = _Network(starts, ends, strengths, anchoring, rounding.flatten())
+    cycle, amplification = _cycle(network, lambda values: system(values.view(system.shape)).flatten())
+    return lambda residual: cycle(residual.flatten()).view(system.shape), Conditioning(1.0, amplification)

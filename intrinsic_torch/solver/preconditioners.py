@@ -46,7 +46,7 @@ class _CosineAxis:
         return values.gather(-1, self.unorder.expand_as(values))
 
 
-def _power_spectrum(kernel: Filter, vertical: Tensor, horizontal: Tensor) -> Tensor:
+def power_spectrum(kernel: Filter, vertical: Tensor, horizontal: Tensor) -> Tensor:
     """The filter's squared gain at each pair of frequencies.
 
     Written with 1 - cos as a squared sine, which keeps its digits at the lowest frequencies.
@@ -56,8 +56,8 @@ def _power_spectrum(kernel: Filter, vertical: Tensor, horizontal: Tensor) -> Ten
         for other_row, other_column, other_value in kernel.taps:
             lag = (abs(row - other_row), abs(column - other_column))
             correlation[lag] = correlation.get(lag, 0.0) + value * other_value
-    gain_at_zero = 0.0 if kernel.ignores_constant else sum(correlation.values())
-    power = vertical.new_full((1, 1), gain_at_zero)
+    gain_at_zero = sum(correlation.values()) * (kernel.ignores_constant == 0)
+    power = vertical.new_zeros(1, 1) + gain_at_zero
     for (rows, columns), value in correlation.items():
         if rows or columns:
             down = 2 * torch.sin(vertical * (rows / 2))[:, None] ** 2
@@ -73,7 +73,7 @@ def spectral(system: NormalEquations) -> Operator:
     power = like.new_zeros(1)
     for each, weight in zip(system.bank.filters, system.weights, strict=True):
         mean_weight = weight.sum((-2, -1), keepdim=True) / max(weight.shape[-2] * weight.shape[-1], 1)
-        power = power + mean_weight * _power_spectrum(each, rows.frequencies, columns.frequencies)
+        power = power + mean_weight * power_spectrum(each, rows.frequencies, columns.frequencies)
     gain = safe_reciprocal(power)
 
     def solve(residual: Tensor) -> Tensor:

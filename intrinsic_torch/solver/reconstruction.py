@@ -1,56 +1,33 @@
 """The image that best fits weighted filter responses: x = (CᵀWC)⁺ CᵀW ĉ."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from numbers import Integral
+from typing import Any, Literal, NamedTuple, overload
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from intrinsic_torch.devices import full_precision
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.solver.conjugate_gradients import relative_norm
+from intrinsic_torch.solver.derivatives import Solver
 from intrinsic_torch.solver.filters import FilterBank
-from intrinsic_torch.solver.normal_equations import NormalEquations
+from intrinsic_torch.solver.normal_equations import highest_precision
 from intrinsic_torch.solver.strategies import FixedSteps, ToTolerance
+from intrinsic_torch.solver.transforms import extremes, is_finite
 
 # Below this tolerance float32 cannot follow.
 _SINGLE_PRECISION_RTOL = 1e-5
+# The estimated error of any pixel may be this many times `rtol`, as a share of the largest pixel.
+_WORST_PIXEL = 100.0
 
 
-class _LeastSquares(torch.autograd.Function):
-    """The backward pass is a second solve, so memory does not grow with the steps."""
+class Reconstruction(NamedTuple):
+    """An image, the steps that its slowest plane took, and each plane's |CᵀW(ĉ - Cx)| / |CᵀWĉ| as `(B, C)`."""
 
-    @staticmethod
-    def forward(ctx: Any, bank: FilterBank, strategy: FixedSteps | ToTolerance, *inputs: Tensor) -> Tensor:
-        responses, weights = inputs[: len(bank)], inputs[len(bank) :]
-        system = NormalEquations(bank, [weight.detach() for weight in weights], _image_shape(bank, responses))
-        ctx.bank, ctx.inverse = bank, strategy.invert(system)
-        if bank.filters[0].taps == ((0, 0, 1.0),) and responses[0].shape == system.shape:
-            # The first response is an estimate of the image itself: solve for what it gets wrong.
-            start = responses[0] * (weights[0] > 0)
-            misfits = [want - got for want, got in zip(responses, bank.apply(start), strict=True)]
-            image = ctx.inverse.solve(system.right_hand_side(misfits)).add_(start)
-        else:
-            image = ctx.inverse.solve(system.right_hand_side(responses))
-        image = ctx.inverse.project(image)
-        ctx.save_for_backward(image, *inputs)
-        return image
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        image, *inputs = ctx.saved_tensors
-        responses, weights = inputs[: len(ctx.bank)], inputs[len(ctx.bank) :]
-        with full_precision(gradient.device):
-            adjoints = ctx.bank.apply(ctx.inverse.solve(ctx.inverse.project(gradient.contiguous())))
-        to_responses = [weight * adjoint for weight, adjoint in zip(weights, adjoints, strict=True)]
-        to_weights = [
-            (adjoint * (want - got)).sum_to_size(weight.shape)
-            for adjoint, want, got, weight in zip(
-                adjoints, responses, ctx.bank.apply(image), weights, strict=True
-            )
-        ]
-        return None, None, *to_responses, *to_weights
+    image: Tensor
+    steps: int
+    residual: Tensor
 
 
 def _image_shape(bank: FilterBank, responses: Sequence[Tensor]) -> tuple[int, ...]:
@@ -68,26 +45,50 @@ def least_squares(
     strategy: FixedSteps | ToTolerance,
 ) -> Tensor:
     """`reconstruct` for inputs that are known to be sound, without the checks that wait on the device."""
-    with full_precision(responses[0].device):
-        return _LeastSquares.apply(bank, strategy, *responses, *weights)
+    return (
+        Solver(bank, strategy, _image_shape(bank, responses)).fit(weights, responses).to(responses[0].dtype)
+    )
 
 
+@overload
 def reconstruct(
+    filters: FilterBank | Sequence[Any],
+    responses: Sequence[Tensor],
+    weights: Sequence[Tensor] | None = ...,
+    mask: Tensor | None = ...,
+    rtol: float = ...,
+    max_steps: int = ...,
+    *,
+    steps: int | None = ...,
+    full_output: Literal[False] = ...,
+) -> Tensor: ...
+
+
+@overload
+def reconstruct(*arguments: Any, full_output: Literal[True], **options: Any) -> Reconstruction: ...
+
+
+def reconstruct(  # type: ignore[misc]
     filters: FilterBank | Sequence[Any],
     responses: Sequence[Tensor],
     weights: Sequence[Tensor] | None = None,
     mask: Tensor | None = None,
     rtol: float = 1e-4,
     max_steps: int = 5000,
-) -> Tensor:
+    *,
+    steps: int | None = None,
+    full_output: bool = False,
+) -> Tensor | Reconstruction:
     """The `(B, C, H, W)` image whose filter responses are closest to `responses`, by weighted least squares.
 
     `filters[k]` is a 2-D kernel. `responses[k]` is `(B, C, h, w)`, the shape of
     `conv2d(image, filters[k])` without padding, and `weights[k]` broadcasts to it. With a `mask`,
     constraints that reach outside it are dropped and the pixels outside are zero. Each region whose
-    level is left free has mean zero. Differentiable in the responses and the weights.
+    level is left free has mean zero. Differentiable to any order in the responses and the weights.
 
-    Raises `SolverError` rather than return an image that has not reached `rtol`.
+    Raises `SolverError` rather than return an image that has not reached `rtol`. With `steps` it takes
+    exactly that many instead, reads no value and can be compiled; the weights must then be positive.
+    With `full_output` the result is a `Reconstruction`, which also has the steps and the residual.
 
     >>> image = torch.tensor([[[[0.0, 1.0], [2.0, 5.0]]]])
     >>> filters = [[[-1, 1]], [[-1], [1]]]
@@ -98,31 +99,81 @@ def reconstruct(
     bank = filters if isinstance(filters, FilterBank) else FilterBank(filters)
     if not 0 < rtol < 1 or max_steps < 1:
         raise InputError(f"rtol must lie between 0 and 1 and max_steps be positive; got {rtol}, {max_steps}")
+    if steps is not None:
+        _check_fixed_steps(bank, mask, steps)
     responses = [torch.as_tensor(response) for response in responses]
     shape = _checked_shape(bank, responses)
     first = responses[0]
     result_dtype = first.dtype if first.is_floating_point() else torch.float32
-    ill_posed = not bank.is_graph and not bank.leaves_only_constant
-    double = first.dtype == torch.float64 or rtol < _SINGLE_PRECISION_RTOL or ill_posed
-    dtype = torch.float64 if double and first.device.type != "mps" else torch.float32
+    is_delicate = steps is None and (rtol < _SINGLE_PRECISION_RTOL or bank.is_ill_posed)
+    dtype = highest_precision(first.device) if is_delicate or first.dtype == torch.float64 else torch.float32
 
     responses = [response.to(dtype) for response in responses]
     weights = _checked_weights(responses, weights)
     if mask is not None:
         inside = bank.inside(_broadcast("the mask", torch.as_tensor(mask, device=first.device) != 0, shape))
         weights = [torch.where(kept, weight, 0) for kept, weight in zip(inside, weights, strict=True)]
-    if not all(weight.isfinite().all() and (weight >= 0).all() for weight in weights):
+    strategy: FixedSteps | ToTolerance
+    if steps is None:
+        strategy, responses = (
+            ToTolerance(rtol, max_steps, _WORST_PIXEL * rtol),
+            _checked_values(responses, weights),
+        )
+    else:
+        strategy = FixedSteps(steps, "spectral")
+        responses, weights = list(map(_weighted_only, responses, weights)), _normalised(weights)
+    image = Solver(bank, strategy, shape).fit(weights, responses)
+    if not full_output:
+        return image.to(result_dtype)
+    return Reconstruction(image.to(result_dtype), strategy.steps, _residual(bank, responses, weights, image))
+
+
+def _residual(
+    bank: FilterBank, responses: Sequence[Tensor], weights: Sequence[Tensor], image: Tensor
+) -> Tensor:
+    image, weights = image.detach(), [weight.detach() for weight in weights]
+    responses = [response.detach().to(image.dtype) for response in responses]
+    residual, target = (
+        bank.transposed(list(map(torch.mul, weights, values)), image)
+        for values in (bank.misfits(responses, image), responses)
+    )
+    return relative_norm(residual, target)[..., 0, 0]
+
+
+def _check_fixed_steps(bank: FilterBank, mask: Tensor | None, steps: int) -> None:
+    if not isinstance(steps, Integral) or steps < 1:
+        raise InputError(f"steps must be a positive whole number; got {steps}")
+    if mask is not None:
+        raise InputError("fixed steps cannot find a mask's regions: leave out steps, or the mask")
+    if not torch.compiler.is_compiling() and not bank.leaves_only_constant:
+        raise InputError("fixed steps need filters that fix the image up to a constant: leave out steps")
+
+
+def _weighted_only(response: Tensor, weight: Tensor) -> Tensor:
+    """A response that carries no weight may be anything, such as the log of a black background."""
+    return torch.where((weight > 0) | response.isfinite(), response, 0)
+
+
+def _checked_values(responses: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
+    if not all(0 <= least <= greatest < math.inf for least, greatest in map(extremes, weights)):
         raise InputError("the weights must be finite and not negative")
-    # A response that carries no weight may be anything, such as the log of a black background.
-    responses = [
-        response if response.isfinite().all() else torch.where(weight > 0, response, 0)
-        for response, weight in zip(responses, weights, strict=True)
-    ]
-    if not all(response.isfinite().all() for response in responses):
-        raise InputError("the responses contain NaN or infinity")
-    largest = max((float(weight.detach().max()) for weight in weights if weight.numel()), default=0.0)
-    weights = [weight / (largest or 1.0) for weight in weights]
-    return least_squares(bank, responses, weights, ToTolerance(rtol, max_steps)).to(result_dtype)
+    checked = list(responses)
+    for index, (response, weight) in enumerate(zip(responses, weights, strict=True)):
+        if not is_finite(response):
+            checked[index] = _weighted_only(response, weight)
+            if not is_finite(checked[index]):
+                raise InputError("the responses contain NaN or infinity")
+    return checked
+
+
+def _normalised(weights: Sequence[Tensor]) -> list[Tensor]:
+    """Scaled to at most 1 in each plane. A negative weight makes its plane NaN: an error would need a wait."""
+    unit = weights[0].new_full((), torch.finfo(weights[0].dtype).tiny)
+    for weight in weights:
+        if weight.numel():
+            least, greatest = weight.detach().amin((2, 3), True), weight.detach().amax((2, 3), True)
+            unit = torch.where(least < 0, torch.nan, unit.maximum(greatest))
+    return [weight / unit for weight in weights]
 
 
 def _checked_shape(bank: FilterBank, responses: Sequence[Tensor]) -> tuple[int, ...]:
@@ -131,12 +182,12 @@ def _checked_shape(bank: FilterBank, responses: Sequence[Tensor]) -> tuple[int, 
     shape = _image_shape(bank, responses)
     if 0 in shape:
         raise InputError(f"the responses describe an empty image of shape {shape}")
-    blank = torch.empty(shape, device="meta")
     for index, (each, response) in enumerate(zip(bank.filters, responses, strict=True)):
-        if response.shape != (expected := each.centres(blank).shape):
+        expected = (*shape[:2], *each.response_size(*shape[2:]))
+        if response.shape != expected:
             raise InputError(
                 f"response {index} has shape {tuple(response.shape)}, but its filter gives "
-                f"{tuple(expected)} on an image of shape {shape}"
+                f"{expected} on an image of shape {shape}"
             )
     return shape
 

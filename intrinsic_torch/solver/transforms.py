@@ -1,0 +1,32 @@
+"""Seeing through forward mode and `torch.func`, whose tensors cannot be read or given to every kernel."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+
+def plain(tensor: Tensor) -> Tensor:
+    """The values alone, of all items under `vmap`. For checks: no result may be computed from them."""
+    return torch.func.debug_unwrap(tensor.detach())
+
+
+def extremes(tensor: Tensor) -> tuple[float, float]:
+    """The least and the greatest value: NaN if there is one, and zero for an empty tensor."""
+    if not tensor.numel():
+        return 0.0, 0.0
+    least, greatest = plain(tensor).aminmax()
+    return float(least), float(greatest)
+
+
+def is_finite(tensor: Tensor) -> bool:
+    return all(map(math.isfinite, extremes(tensor)))
+
+
+def has_tangent(tensor: Tensor) -> bool:
+    return unpack_dual(tensor).tangent is not None
+
+
+def is_transformed(tensor: Tensor) -> bool:
+    return torch.func.debug_unwrap(tensor) is not tensor or has_tangent(tensor)
