@@ -66,9 +66,11 @@ class ExpertBoost(nn.Module):
         Returns `(C, K, M)` estimates and `(K, M)` weights. In the paper both inputs are the patch.
         """
         keys, values = self._keys_and_values()
+        if torch.compiler.is_exporting():  # Pieces would tie the graph to one number of samples.
+            return self._regress_piece(descriptors, regressors, keys, values, descriptors.shape[0])
         size = cache_sized(SAMPLES_AT_ONCE, descriptors.device)
         pieces = [
-            self._regress_piece(*piece, keys, values)
+            self._regress_piece(*piece, keys, values, min(max(len(piece[0]), 1), _SEQUENCE_LENGTH))
             for piece in zip(descriptors.split(size), regressors.split(size), strict=True)
         ]
         if len(pieces) == 1:
@@ -89,15 +91,14 @@ class ExpertBoost(nn.Module):
         return F.pad(keys, (0, head - keys.shape[2])), F.pad(values, (0, head - values.shape[2])).contiguous()
 
     def _regress_piece(
-        self, descriptors: Tensor, regressors: Tensor, keys: Tensor, values: Tensor
+        self, descriptors: Tensor, regressors: Tensor, keys: Tensor, values: Tensor, length: int
     ) -> tuple[Tensor, Tensor]:
-        count, (groups, _, head) = len(descriptors), keys.shape
+        count, (groups, _, head) = descriptors.shape[0], keys.shape
         _, outputs, terms = self.coefficients.shape
-        length = min(max(count, 1), _SEQUENCE_LENGTH)
         # Padding with ones supplies the query's 1; the keys are zero beyond it.
         queries = F.pad(descriptors, (0, head - descriptors.shape[1], 0, -count % length), value=1.0)
         queries = queries.view(-1, 1, length, head).expand(-1, groups, -1, -1)
-        keys, values = (each.expand(len(queries), -1, -1, -1) for each in (keys, values))
+        keys, values = (each.expand(queries.shape[0], -1, -1, -1) for each in (keys, values))
         blended = attention(queries, keys, values)
 
         # Samples go last within each sequence, so that the products below run along contiguous memory.

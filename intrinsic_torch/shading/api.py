@@ -21,7 +21,7 @@ from intrinsic_torch.shading.model import (
     mean_brightness,
 )
 from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
-from intrinsic_torch.solver.transforms import is_finite
+from intrinsic_torch.solver.transforms import is_finite, plain
 
 WORKING_PIXELS = {"learned": 384 * 384, "basic": 512 * 512, "multiscale": 512 * 512}
 """By the model's descriptor: a larger picture is shrunk to this area before the model sees it."""
@@ -88,8 +88,11 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     descriptor = model.architecture.stages[-1].descriptor
     small, small_mask = shrink(light, mask, WORKING_PIXELS[descriptor])
     known = known_pixels((small - DIMMEST_LIGHT).clamp_min(0), small_mask)
-    if not known.any():
-        return _even_light(model, light)
+    if not torch.is_grad_enabled() and not plain(known).any():
+        return torch.ones_like(light)
+    # A blank picture stands in for a black one, which so keeps its graph and gets a shading of 1.
+    is_lit = known.any()
+    small, known = small.where(is_lit, 1), known.where(is_lit, 1)
     # One hot pixel must not set the level against which all the others are judged.
     small = small.clamp_min(0).minimum(HIGHLIGHT_RANGE * quantile(small.amax(1, keepdim=True), known, 0.98))
     floor = BLACK * mean_brightness(small, known)
@@ -98,16 +101,10 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
         turned = estimate_log_shading(model, small.flip(2, 3), known.flip(2, 3) > 0)[-1]
         log_shading = (log_shading + turned.flip(2, 3)) / 2
     log_shading = _within_evidence(fill_unknown(log_shading, known), (small + floor).log(), known)
-    log_shading = exposed(log_shading, small, known, model.architecture.subject)
+    log_shading = exposed(log_shading, small, known, model.architecture.subject) * is_lit
     if small.shape == light.shape:
         return log_shading.exp()
     return enlarge_shading(log_shading, small, light, mask, floor)
-
-
-def _even_light(model: Pipeline, light: Tensor) -> Tensor:
-    """Ones that stay in the graph, so that a black picture gives zero gradients and not an error."""
-    trained = sum(each.sum() for each in model.parameters() if each.requires_grad)
-    return (light * 0).add_(1 + 0 * trained)
 
 
 def _within_evidence(log_shading: Tensor, log_image: Tensor, known: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The constants that a system leaves free: one for each connected region that nothing anchors."""
 
-import math
+from functools import reduce
+from operator import and_
 
 import torch
 from torch import Tensor
@@ -29,12 +30,16 @@ def connected_components(count: int, starts: Tensor, ends: Tensor) -> Tensor:
     return labels
 
 
+def remove_mean(image: Tensor) -> Tensor:
+    return image - image.mean((-2, -1), keepdim=True)
+
+
 def constant_remover(bank: FilterBank) -> Operator:
     """The projection for a system whose weights are all positive."""
-    is_free = math.prod(each.ignores_constant for each in bank.filters)
-    if not isinstance(is_free, Tensor) and not is_free:
-        return lambda image: image
-    return lambda image: image - is_free * image.mean((-2, -1), keepdim=True)
+    is_free = reduce(and_, [each.ignores_constant for each in bank.filters])
+    if isinstance(is_free, Tensor):
+        return lambda image: torch.where(is_free, remove_mean(image), image)
+    return remove_mean if is_free else lambda image: image
 
 
 def free_constant_remover(system: NormalEquations) -> Operator:

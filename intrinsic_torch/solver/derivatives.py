@@ -20,6 +20,7 @@ from intrinsic_torch.devices import full_precision
 from intrinsic_torch.solver.filters import FilterBank
 from intrinsic_torch.solver.normal_equations import NormalEquations
 from intrinsic_torch.solver.strategies import FixedSteps, Inverse, ToTolerance
+from intrinsic_torch.solver.transforms import has_tangent
 
 
 @dataclass
@@ -40,9 +41,7 @@ class Solver:
         return _apply(self, centred, source, *weights)
 
     def inverse(self, weights: Sequence[Tensor]) -> Inverse:
-        inverse = self._inverse or self.strategy.invert(
-            NormalEquations(self.bank, [weight.detach() for weight in weights], self.shape)
-        )
+        inverse = self._inverse or self.strategy.invert(NormalEquations(self.bank, weights, self.shape))
         if not torch.compiler.is_compiling():  # A traced function may not change what lies outside it.
             self._inverse = inverse
         return inverse
@@ -122,5 +121,12 @@ class _TransformableSolve(_Solve):
         return image.unflatten(0, (items, batch)), 0
 
 
-def _apply(*arguments: Any) -> Tensor:
-    return (_Solve if torch.compiler.is_compiling() else _TransformableSolve).apply(*arguments)
+def _apply(solver: Solver, centred: bool, *inputs: Any) -> Tensor:
+    if not torch.compiler.is_compiling():
+        return _TransformableSolve.apply(solver, centred, *inputs)
+    tensors = [each for each in inputs if each is not None]
+    if any(has_tangent(each) for each in tensors):
+        torch._dynamo.graph_break()  # A compiler would differentiate the steps, and not the solution.
+    # Without a gradient to record, the compiler misreads the arguments of `apply`.
+    is_recorded = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+    return (_Solve.apply if is_recorded else _Solve.forward)(solver, centred, *inputs)

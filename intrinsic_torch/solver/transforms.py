@@ -9,7 +9,7 @@ from torch.autograd.forward_ad import unpack_dual
 
 def plain(tensor: Tensor) -> Tensor:
     """The values alone, of all items under `vmap`. For checks: no result may be computed from them."""
-    return torch.func.debug_unwrap(tensor.detach())
+    return tensor.detach() if torch.compiler.is_compiling() else torch.func.debug_unwrap(tensor.detach())
 
 
 def extremes(tensor: Tensor) -> tuple[float, float]:
