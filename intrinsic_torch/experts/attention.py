@@ -11,11 +11,13 @@ from intrinsic_torch.solver.transforms import is_transformed
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """`softmax(queries keysᵀ) values`. The gates are stored only where the fused kernel cannot serve."""
-    inputs, is_compiling = (queries, keys, values), torch.compiler.is_compiling()
-    if not is_compiling and any(map(is_transformed, inputs)):
+    inputs = (queries, keys, values)
+    if any(is_transformed(each) for each in inputs):
         return _written_out(*inputs)
     fused = F.scaled_dot_product_attention(*inputs, scale=1.0)
-    return _HigherOrder.apply(fused, *inputs) if fused.requires_grad and not is_compiling else fused
+    if torch.compiler.is_compiling() or not fused.requires_grad:
+        return fused
+    return _HigherOrder.apply(fused, *inputs)
 
 
 def _written_out(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.criteria import Neighbours, Prior, named_criterion
 
 _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 4096, 8192
+_BANDWIDTH_SAMPLES = 1024
 _LOWEST_LOG_ODDS = -30.0  # a share of 1e-13 changes nothing, and smaller ones turn into slow denormals
 
 
@@ -29,6 +30,28 @@ def boost(
     for _ in range(n_experts):
         booster.step()
     return booster.experts()
+
+
+def default_bandwidth(patches: Tensor, targets: Tensor, n_experts: int) -> float:
+    """Half the mean squared distance from a patch to the nearest of `n_experts` others.
+
+    Each expert's gate then reaches about as far as its neighbours, whatever the patches' units.
+    """
+    _check(patches, targets, n_experts=n_experts)
+    # However many experts there are, a gate must span several samples.
+    count = min(n_experts, max(len(patches) // 8, 1), _MOST_NEIGHBOURS)
+    drawn = random.Random(0).sample(range(len(patches)), min(count + _BANDWIDTH_SAMPLES, len(patches)))
+    sample = patches.detach()[drawn].cpu().double()
+    distances = torch.cdist(sample[count:], sample[:count], compute_mode="donot_use_mm_for_euclid_dist")
+    nearest = distances.where(distances > 0, math.inf).amin(1).square()
+    nearest = nearest[nearest < math.inf]  # Copies of a patch say nothing about the spacing.
+    if len(nearest):
+        spacing = nearest.clamp_max(nearest.quantile(0.98)).mean()  # Nor may a few outliers set it.
+    else:
+        spacing = patches.detach().cpu().double().var(0, correction=0).sum()
+    # The gate takes a difference of squared lengths, so it must be wider than their rounding.
+    eps = torch.finfo(torch.promote_types(patches.dtype, torch.float32)).eps
+    return max(float(spacing) / 2, 100 * eps * float(sample.square().sum(1).median())) or 1.0
 
 
 class RunningMixture:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from intrinsic_torch.devices import cache_sized, full_precision
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.attention import attention
+from intrinsic_torch.solver.transforms import is_transformed
 
 SAMPLES_AT_ONCE = 32768
 # Attention kernels share out their backward pass by sequence, so one long sequence would run on one core.
@@ -23,7 +24,7 @@ class ExpertBoost(nn.Module):
     of its squares is the weight of an estimate.
 
     >>> patches = torch.linspace(-1, 1, 200)[:, None]
-    >>> experts = ExpertBoost.fit(patches, patches.abs(), n_experts=8, bandwidth=0.05)
+    >>> experts = ExpertBoost.fit(patches, patches.abs(), n_experts=8)
     >>> values, weights = experts(patches)
     >>> bool((values - patches.abs()).abs().mean() < 0.05), weights.shape
     (True, torch.Size([200, 1]))
@@ -38,14 +39,23 @@ class ExpertBoost(nn.Module):
 
     @classmethod
     def fit(
-        cls, patches: Tensor, targets: Tensor, n_experts: int = 1000, bandwidth: float = 384.0, **options: Any
+        cls,
+        patches: Tensor,
+        targets: Tensor,
+        n_experts: int = 1000,
+        bandwidth: float | None = None,
+        **options: Any,
     ) -> "ExpertBoost":
         """Add experts greedily to predict `(M, K)` targets from `(M, d)` patches. See `boosting.boost`.
 
+        `bandwidth` is in the patches' units, squared. By default it is taken from their spacing.
         The result is frozen, so that calling it keeps no graph; `requires_grad_()` makes it trainable.
         """
-        from intrinsic_torch.experts.boosting import boost
+        from intrinsic_torch.experts.boosting import boost, default_bandwidth
 
+        patches, targets = torch.as_tensor(patches), torch.as_tensor(targets)
+        if bandwidth is None:
+            bandwidth = default_bandwidth(patches, targets, n_experts)
         return cls(*boost(patches, targets, n_experts, bandwidth, **options), bandwidth).requires_grad_(False)
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,8 +122,12 @@ class ExpertBoost(nn.Module):
         regressors = regressors.view(-1, channels, 1, terms - 1, length)
         # Term by term, since all the products at once would outgrow the processor's cache.
         estimates = constants.squeeze(3).repeat(1, channels, 1, 1).to(keys.dtype)
+        # `vmap` has no rule for the sum in place.
+        add_product = (
+            Tensor.addcmul if is_transformed(slopes) or is_transformed(regressors) else Tensor.addcmul_
+        )
         for slope, regressor in zip(slopes.unbind(3), regressors.unbind(3), strict=True):
-            estimates.addcmul_(slope, regressor)
+            estimates = add_product(estimates, slope, regressor)
         return (
             estimates.movedim(0, 2).flatten(2)[..., :count],
             weights[:, 0, :, 0].movedim(0, 1).flatten(1)[..., :count],

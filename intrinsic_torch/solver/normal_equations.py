@@ -61,6 +61,11 @@ class NormalEquations:
         weakest, mean, strongest = torch.stack(summaries, 1).cpu().double()
         return Ranges(weakest, mean, strongest, all_positive)
 
+    @property
+    def contrast(self) -> float:
+        """The largest ratio of two positive weights in one plane."""
+        return float((self.ranges.strongest.amax(0) / self.ranges.weakest.amin(0)).max())
+
     def normalised(self) -> "NormalEquations":
         """The same in the highest precision, with a strongest weight of 1 in each plane."""
         device, strongest = self.weights[0].device, self.ranges.strongest.amax(0)

@@ -23,7 +23,7 @@ _WORST_PIXEL = 100.0
 
 
 class Reconstruction(NamedTuple):
-    """An image, the steps that its slowest plane took, and each plane's |CᵀW(ĉ - Cx)| / |CᵀWĉ| as `(B, C)`."""
+    """An image, the steps of its slowest plane, and each plane's |CᵀW(ĉ - Cx)| / |CᵀWĉ| as `(B, C)`."""
 
     image: Tensor
     steps: int
@@ -167,7 +167,7 @@ def _checked_values(responses: Sequence[Tensor], weights: Sequence[Tensor]) -> l
 
 
 def _normalised(weights: Sequence[Tensor]) -> list[Tensor]:
-    """Scaled to at most 1 in each plane. A negative weight makes its plane NaN: an error would need a wait."""
+    """At most 1 in each plane. A negative weight makes its plane NaN, as an error would need a wait."""
     unit = weights[0].new_full((), torch.finfo(weights[0].dtype).tiny)
     for weight in weights:
         if weight.numel():

@@ -23,8 +23,10 @@ from intrinsic_torch.solver.preconditioners import jacobi, spectral
 
 PRECONDITIONERS: dict[str, Callable[[NormalEquations], Operator]] = {"jacobi": jacobi, "spectral": spectral}
 
-# Above this ratio of the largest weight to the smallest, multigrid repays its set-up, and rounding can matter.
+# Above this ratio of the largest weight to the smallest, multigrid repays its set-up and rounding matters.
 _EVEN_CONTRAST = 300.0
+# Above this one the estimate of the error is rough, so CG aims lower.
+_EXTREME_CONTRAST = 1e7
 # Products of weights beyond this, or below its reciprocal, would leave the range of float32.
 _ORDINARY_RANGE = 1e9
 _LOST_TO_ROUNDING = (
@@ -93,8 +95,8 @@ class FixedSteps:
 class ToTolerance:
     """Solves to `rtol` or raises. `steps` is how many the latest solve took.
 
-    A residual hardly shows the pixels that only weak constraints hold. `pixel_rtol` bounds the
-    estimated error of every pixel, as a share of the largest. A model can do without: its weights have a floor.
+    A residual hardly shows the pixels that only weak constraints hold. `pixel_rtol` bounds the estimated
+    error of every pixel, as a share of the largest. Models do without it, as their weights have a floor.
     """
 
     rtol: float = 1e-4
@@ -106,28 +108,31 @@ class ToTolerance:
         """In the system's own precision if rounding allows it, and otherwise in float64."""
         weakest, strongest = system.ranges.weakest.min(), system.ranges.strongest.max()
         is_ordinary = strongest < _ORDINARY_RANGE and strongest.clamp_min(1) < _ORDINARY_RANGE * weakest
-        inverse = self._invert(system, self.pixel_rtol) if is_ordinary else None
+        inverse = self._invert(system) if is_ordinary else None
         if inverse is None:
             return self._invert_precisely(system)
-        if system.dtype != torch.float64 and not _is_even(system):
+        if system.dtype != torch.float64 and system.contrast > _EVEN_CONTRAST:
             inverse.fallback = partial(self._invert_precisely, system)
         return inverse
 
     def _invert_precisely(self, system: NormalEquations) -> Inverse:
-        # The estimate of the error is at its roughest for such weights, so CG aims lower.
-        inverse = self._invert(system.normalised(), self.pixel_rtol / 10)
+        inverse = self._invert(system.normalised())
         if inverse is None:
             raise SolverError(f"the reconstruction did not reach rtol={self.rtol:g}, {_LOST_TO_ROUNDING}")
         return inverse
 
-    def _invert(self, system: NormalEquations, aim: float) -> Inverse | None:
+    def _invert(self, system: NormalEquations) -> Inverse | None:
         """None if rounding alone could exceed the tolerance. No residual would show that."""
-        bank, is_even = system.bank, _is_even(system)
+        bank, is_even = system.bank, system.contrast <= _EVEN_CONTRAST
         regular = system.ranges.all_positive and bank.leaves_only_constant
         precondition, conditioning = _preconditioner(system, regular)
         if not is_even and torch.finfo(system.dtype).eps * conditioning.amplification > self.pixel_rtol:
             return None
-        aim = math.inf if is_even and bank.is_graph else aim / conditioning.understatement
+        aim = self.pixel_rtol / conditioning.understatement
+        if is_even and bank.is_graph:  # The residual is enough.
+            aim = math.inf
+        elif system.unit is not None or system.contrast > _EXTREME_CONTRAST:
+            aim /= 10
         if bank.is_ill_posed:
             # Only a much smaller residual vouches for the smooth part of the image.
             solve = partial(self._solve, system, precondition, max(self.rtol**2, 1e-13), aim)
@@ -155,11 +160,6 @@ class ToTolerance:
                 float(residual.max()),
             )
         return image
-
-
-def _is_even(system: NormalEquations) -> bool:
-    ranges = system.ranges
-    return bool((ranges.strongest.amax(0) <= _EVEN_CONTRAST * ranges.weakest.amin(0)).all())
 
 
 def _preconditioner(system: NormalEquations, regular: bool) -> tuple[Operator, Conditioning]:

@@ -29,4 +29,7 @@ def has_tangent(tensor: Tensor) -> bool:
 
 
 def is_transformed(tensor: Tensor) -> bool:
+    """Whether it is in forward mode or under `torch.func`. A compiler sees to those by itself."""
+    if torch.compiler.is_compiling():
+        return False
     return torch.func.debug_unwrap(tensor) is not tensor or has_tangent(tensor)

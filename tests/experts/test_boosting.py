@@ -103,6 +103,30 @@ def test_units_do_not_matter():
     torch.testing.assert_close(large, 255 * small)
 
 
+@pytest.mark.parametrize("scale", [1e-4, 1, 255])
+def test_the_default_bandwidth_learns_in_any_units(scale):
+    patches, targets = problem()
+    patches = patches * scale
+    values, _ = ExpertBoost.fit(patches[500:], targets[500:], 60)(patches[:500])
+    assert (values - targets[:500]).square().mean() < 0.1 * targets.var(0).mean()
+
+
+def test_the_default_bandwidth_is_wider_than_the_gates_rounding():
+    patches = 100 + torch.rand(2000, 1)
+    experts = ExpertBoost.fit(patches, (9 * patches).sin(), 100)
+    exact = written_out(experts.prototypes, experts.coefficients, experts.bandwidth, patches)
+    torch.testing.assert_close(experts(patches)[0].double(), exact, atol=0.02, rtol=0)
+
+
+def test_outliers_and_copies_hardly_move_the_default_bandwidth():
+    patches, targets = problem()
+    spoilt = torch.cat([patches[:10] * 1e4, patches[10:]])
+    usual, *others = (
+        ExpertBoost.fit(each, targets, 10).bandwidth for each in (patches, spoilt, patches[:40].repeat(50, 1))
+    )
+    assert all(usual / 2 < other < usual * 2 for other in others)
+
+
 def test_seeded_and_leaves_the_global_generator_alone():
     patches, targets = problem()
     state = torch.get_rng_state()
@@ -127,9 +151,10 @@ def test_no_step_reads_a_value_back_from_the_device(criterion):
 
 
 @given(st.integers(1, 30), st.integers(1, 4), st.sampled_from([0.0, 1e-4, 1.0, 1e3]), st.booleans())
-def test_few_or_identical_samples_give_a_finite_model(count, size, scale, shared):
+@pytest.mark.parametrize("bandwidth", [1.0, None])
+def test_few_or_identical_samples_give_a_finite_model(bandwidth, count, size, scale, shared):
     patches = torch.randn(count, size).round() * scale
-    values, _ = ExpertBoost.fit(patches, torch.full((count, 2), 3.0), 12, 1.0, shared=shared)(patches)
+    values, _ = ExpertBoost.fit(patches, torch.full((count, 2), 3.0), 12, bandwidth, shared=shared)(patches)
     torch.testing.assert_close(values, torch.full_like(values, 3.0), atol=0.05, rtol=0)
 
 

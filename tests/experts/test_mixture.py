@@ -48,6 +48,36 @@ def test_the_fused_kernel_takes_it_and_gives_the_right_gradients(shared):
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.parametrize("shared", [True, False])
+def test_second_derivatives_and_forward_mode_match_finite_differences(shared):
+    experts = random_experts(3, 2, shared).double()
+    names = [name for name, _ in experts.named_parameters()]
+
+    def estimate(patches, *parameters):
+        return torch.func.functional_call(experts, dict(zip(names, parameters, strict=True)), patches)
+
+    inputs = (torch.randn(5, 3).double().requires_grad_(), *experts.parameters())
+    assert torch.autograd.gradcheck(estimate, inputs, check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(estimate, inputs, check_fwd_over_rev=True, fast_mode=True)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_function_transforms_agree_with_the_papers_formula():
+    experts, patches = random_experts(3, 2, True), torch.randn(2, 4, 3)
+
+    def curvatures(estimate):
+        return torch.func.vmap(torch.func.hessian(lambda each: torch.mul(*estimate(each)).sum()))(patches)
+
+    expected = curvatures(lambda each: written_out(experts, each))
+    torch.testing.assert_close(curvatures(experts), expected, atol=1e-4, rtol=1e-3)
+
+
+def test_an_exported_mixture_takes_any_number_of_patches():
+    experts, patches = random_experts(3, 2, True), torch.randn(1500, 3)
+    program = torch.export.export(experts, (patches[:9],), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    torch.testing.assert_close(program.module()(patches), experts(patches))
+
+
 def test_a_patch_far_from_every_prototype_goes_to_the_nearest():
     experts, patches = random_experts(4, 1, True), 1e3 * torch.randn(20, 4)
     torch.testing.assert_close(experts(patches), written_out(experts, patches), atol=1e-2, rtol=1e-4)

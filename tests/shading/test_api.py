@@ -110,6 +110,33 @@ def test_the_gradient_matches_a_finite_difference(model, side):
     assert (gradient * direction).sum().item() == pytest.approx(expected.item(), rel=0.05)
 
 
+@pytest.mark.parametrize("side", [16, 30])
+@pytest.mark.parametrize("trained", ["image", "model"])
+def test_a_black_picture_keeps_its_graph(model, side, trained):
+    image = torch.zeros(3, side, side)
+    leaves = [image] if trained == "image" else list(model.parameters())
+    for each in leaves:
+        each.requires_grad_()
+    shading = decompose(image, model=model).shading
+    assert torch.equal(shading, torch.ones_like(image))
+    assert not any(each.any() for each in torch.autograd.grad(shading.sum(), leaves))
+
+
+def test_forward_mode_and_the_second_derivative_match_finite_differences(model):
+    image, direction, probe = torch.rand(3, 24, 24) / 2 + 0.25, *torch.randn(2, 3, 24, 24)
+
+    def score(values):
+        return (decompose(values, model=model).shading.log() * probe).sum()
+
+    slope = torch.func.grad(score)
+    _, along = torch.func.jvp(score, (image,), (direction,))
+    assert along.item() == pytest.approx((slope(image) * direction).sum().item(), rel=1e-3)
+    _, curvature = torch.autograd.functional.vhp(score, image, direction)
+    expected = (slope(image + 1e-4 * direction) - slope(image - 1e-4 * direction)) / 2e-4
+    # The median, as a few pixels cross a kink of the network within any step.
+    assert (curvature - expected).abs().median() < 0.05 * expected.abs().median()
+
+
 def test_autocast_and_inference_mode_change_nothing(model):
     image = torch.rand(3, 24, 24)
     original, expected = image.clone(), decompose(image, linear=True, model=model).albedo
