@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from intrinsic_torch.solver.components import connected_components, roots
-from intrinsic_torch.solver.conditioning import Conditioning
 from intrinsic_torch.solver.conjugate_gradients import Operator
 from intrinsic_torch.solver.normal_equations import NormalEquations
 from intrinsic_torch.solver.preconditioners import safe_reciprocal
@@ -160,10 +159,10 @@ def _coarse_solver(network: _Network) -> tuple[Operator, float]:
     return two_cycles, amplification
 
 
-def multigrid(system: NormalEquations) -> tuple[Operator, Conditioning]:
+def multigrid(system: NormalEquations) -> tuple[Operator, float]:
     """A preconditioner for banks of pixels and differences (`FilterBank.is_graph`).
 
-    It follows the weights, so at any contrast the preconditioned residual is about the size of the error.
+    Also returns the error that rounding leaves in a solution, in units of the precision.
     """
     starts, ends, strengths = system.links()
     anchoring = system.anchoring().flatten()
@@ -172,4 +171,4 @@ def multigrid(system: NormalEquations) -> tuple[Operator, Conditioning]:
     rounding += rounding.mean((2, 3), keepdim=True) / math.prod(system.shape[2:])
     network = _Network(starts, ends, strengths, anchoring, rounding.flatten())
     cycle, amplification = _cycle(network, lambda values: system(values.view(system.shape)).flatten())
-    return lambda residual: cycle(residual.flatten()).view(system.shape), Conditioning(1.0, amplification)
+    return lambda residual: cycle(residual.flatten()).view(system.shape), amplification

@@ -61,7 +61,7 @@ class NormalEquations:
         weakest, mean, strongest = torch.stack(summaries, 1).cpu().double()
         return Ranges(weakest, mean, strongest, all_positive)
 
-    @property
+    @cached_property
     def contrast(self) -> float:
         """The largest ratio of two positive weights in one plane."""
         return float((self.ranges.strongest.amax(0) / self.ranges.weakest.amin(0)).max())

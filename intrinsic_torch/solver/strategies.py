@@ -126,13 +126,14 @@ class ToTolerance:
         bank, is_even = system.bank, system.contrast <= _EVEN_CONTRAST
         regular = system.ranges.all_positive and bank.leaves_only_constant
         precondition, conditioning = _preconditioner(system, regular)
-        if not is_even and torch.finfo(system.dtype).eps * conditioning.amplification > self.pixel_rtol:
-            return None
-        aim = self.pixel_rtol / conditioning.understatement
-        if is_even and bank.is_graph:  # The residual is enough.
-            aim = math.inf
-        elif system.unit is not None or system.contrast > _EXTREME_CONTRAST:
-            aim /= 10
+        aim = math.inf
+        # For differences of even weight, the residual is guide enough.
+        if self.pixel_rtol < math.inf and not (is_even and bank.is_graph):
+            understatement, amplification = conditioning()
+            if not is_even and torch.finfo(system.dtype).eps * amplification > self.pixel_rtol:
+                return None
+            is_extreme = system.unit is not None or system.contrast > _EXTREME_CONTRAST
+            aim = self.pixel_rtol / understatement / (10 if is_extreme else 1)
         if bank.is_ill_posed:
             # Only a much smaller residual vouches for the smooth part of the image.
             solve = partial(self._solve, system, precondition, max(self.rtol**2, 1e-13), aim)
@@ -162,13 +163,15 @@ class ToTolerance:
         return image
 
 
-def _preconditioner(system: NormalEquations, regular: bool) -> tuple[Operator, Conditioning]:
+def _preconditioner(system: NormalEquations, regular: bool) -> tuple[Operator, Callable[[], Conditioning]]:
     if system.bank.is_ill_posed:
         # More than constants are free. Only without a preconditioner does CG stay clear of them.
-        return torch.clone, plain_conditioning(system)
+        return torch.clone, partial(plain_conditioning, system)
     # The spectral solve allows for filters of unlike weight, but not for contrast within one.
     uneven = not regular or (system.ranges.strongest > _EVEN_CONTRAST * system.ranges.weakest).any()
     has_sparse_matrices = system.weights[0].device.type != "mps"
     if uneven and system.bank.is_graph and has_sparse_matrices:
-        return multigrid(system)
-    return spectral(system), spectral_conditioning(system)
+        cycle, amplification = multigrid(system)
+        # A cycle follows the weights, so at any contrast its result is about the size of the error.
+        return cycle, partial(Conditioning, 1.0, amplification)
+    return spectral(system), partial(spectral_conditioning, system)
