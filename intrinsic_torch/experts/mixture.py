@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from intrinsic_torch.devices import cache_sized, full_precision
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.experts.attention import attention
+from intrinsic_torch.solver.transforms import is_transformed
 
 SAMPLES_AT_ONCE = 32768
 # Attention kernels share out their backward pass by sequence, so one long sequence would run on one core.
@@ -22,7 +24,7 @@ class ExpertBoost(nn.Module):
     of its squares is the weight of an estimate.
 
     >>> patches = torch.linspace(-1, 1, 200)[:, None]
-    >>> experts = ExpertBoost.fit(patches, patches.abs(), n_experts=8, bandwidth=0.05)
+    >>> experts = ExpertBoost.fit(patches, patches.abs(), n_experts=8)
     >>> values, weights = experts(patches)
     >>> bool((values - patches.abs()).abs().mean() < 0.05), weights.shape
     (True, torch.Size([200, 1]))
@@ -37,14 +39,23 @@ class ExpertBoost(nn.Module):
 
     @classmethod
     def fit(
-        cls, patches: Tensor, targets: Tensor, n_experts: int = 1000, bandwidth: float = 384.0, **options: Any
+        cls,
+        patches: Tensor,
+        targets: Tensor,
+        n_experts: int = 1000,
+        bandwidth: float | None = None,
+        **options: Any,
     ) -> "ExpertBoost":
         """Add experts greedily to predict `(M, K)` targets from `(M, d)` patches. See `boosting.boost`.
 
+        `bandwidth` is in the patches' units, squared. By default it is taken from their spacing.
         The result is frozen, so that calling it keeps no graph; `requires_grad_()` makes it trainable.
         """
-        from intrinsic_torch.experts.boosting import boost
+        from intrinsic_torch.experts.boosting import boost, default_bandwidth
 
+        patches, targets = torch.as_tensor(patches), torch.as_tensor(targets)
+        if bandwidth is None:
+            bandwidth = default_bandwidth(patches, targets, n_experts)
         return cls(*boost(patches, targets, n_experts, bandwidth, **options), bandwidth).requires_grad_(False)
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,9 +76,11 @@ class ExpertBoost(nn.Module):
         Returns `(C, K, M)` estimates and `(K, M)` weights. In the paper both inputs are the patch.
         """
         keys, values = self._keys_and_values()
+        if torch.compiler.is_exporting():  # Pieces would tie the graph to one number of samples.
+            return self._regress_piece(descriptors, regressors, keys, values, descriptors.shape[0])
         size = cache_sized(SAMPLES_AT_ONCE, descriptors.device)
         pieces = [
-            self._regress_piece(*piece, keys, values)
+            self._regress_piece(*piece, keys, values, min(max(len(piece[0]), 1), _SEQUENCE_LENGTH))
             for piece in zip(descriptors.split(size), regressors.split(size), strict=True)
         ]
         if len(pieces) == 1:
@@ -88,16 +101,15 @@ class ExpertBoost(nn.Module):
         return F.pad(keys, (0, head - keys.shape[2])), F.pad(values, (0, head - values.shape[2])).contiguous()
 
     def _regress_piece(
-        self, descriptors: Tensor, regressors: Tensor, keys: Tensor, values: Tensor
+        self, descriptors: Tensor, regressors: Tensor, keys: Tensor, values: Tensor, length: int
     ) -> tuple[Tensor, Tensor]:
-        count, (groups, _, head) = len(descriptors), keys.shape
+        count, (groups, _, head) = descriptors.shape[0], keys.shape
         _, outputs, terms = self.coefficients.shape
-        length = min(max(count, 1), _SEQUENCE_LENGTH)
         # Padding with ones supplies the query's 1; the keys are zero beyond it.
         queries = F.pad(descriptors, (0, head - descriptors.shape[1], 0, -count % length), value=1.0)
         queries = queries.view(-1, 1, length, head).expand(-1, groups, -1, -1)
-        keys, values = (each.expand(len(queries), -1, -1, -1) for each in (keys, values))
-        blended = F.scaled_dot_product_attention(queries, keys, values, scale=1.0)
+        keys, values = (each.expand(queries.shape[0], -1, -1, -1) for each in (keys, values))
+        blended = attention(queries, keys, values)
 
         # Samples go last within each sequence, so that the products below run along contiguous memory.
         blended = blended.mT[:, :, : outputs // groups * (terms + 1)].contiguous()
@@ -110,8 +122,12 @@ class ExpertBoost(nn.Module):
         regressors = regressors.view(-1, channels, 1, terms - 1, length)
         # Term by term, since all the products at once would outgrow the processor's cache.
         estimates = constants.squeeze(3).repeat(1, channels, 1, 1).to(keys.dtype)
+        # `vmap` has no rule for the sum in place.
+        add_product = (
+            Tensor.addcmul if is_transformed(slopes) or is_transformed(regressors) else Tensor.addcmul_
+        )
         for slope, regressor in zip(slopes.unbind(3), regressors.unbind(3), strict=True):
-            estimates.addcmul_(slope, regressor)
+            estimates = add_product(estimates, slope, regressor)
         return (
             estimates.movedim(0, 2).flatten(2)[..., :count],
             weights[:, 0, :, 0].movedim(0, 1).flatten(1)[..., :count],

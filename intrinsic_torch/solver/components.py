@@ -1,9 +1,13 @@
 """The constants that a system leaves free: one for each connected region that nothing anchors."""
 
+from functools import reduce
+from operator import and_
+
 import torch
 from torch import Tensor
 
 from intrinsic_torch.solver.conjugate_gradients import Operator
+from intrinsic_torch.solver.filters import FilterBank
 from intrinsic_torch.solver.normal_equations import NormalEquations
 
 
@@ -28,6 +32,14 @@ def connected_components(count: int, starts: Tensor, ends: Tensor) -> Tensor:
 
 def remove_mean(image: Tensor) -> Tensor:
     return image - image.mean((-2, -1), keepdim=True)
+
+
+def constant_remover(bank: FilterBank) -> Operator:
+    """The projection for a system whose weights are all positive."""
+    is_free = reduce(and_, [each.ignores_constant for each in bank.filters])
+    if isinstance(is_free, Tensor):
+        return lambda image: torch.where(is_free, remove_mean(image), image)
+    return remove_mean if is_free else lambda image: image
 
 
 def free_constant_remover(system: NormalEquations) -> Operator:
