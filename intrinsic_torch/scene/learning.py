@@ -14,7 +14,7 @@ from intrinsic_torch.scene.lights import Lights, robust_gain
 from intrinsic_torch.scene.reflectance import log_reflectance, median_picture
 from intrinsic_torch.scene.resampling import enlarge, shifted, shrink
 from intrinsic_torch.scene.sampling import FEWEST_FRAMES, evenly, sample_footage, window_background
-from intrinsic_torch.scene.separation import USUAL, SceneModel, Separation, band
+from intrinsic_torch.scene.separation import SceneModel, Separation, band
 from intrinsic_torch.scene.view import (
     HIGHEST,
     LOWEST,
@@ -49,6 +49,8 @@ def cross_validated(view: View, pictures: list[Tensor], serials: list[int]) -> S
 
     Whatever only one stretch holds is then not light, unless the network says so and the band allows it.
     """
+    lit = daylight(pictures)
+    pictures = [view.align(each[None].float()).pictures[0] for each in pictures]
     count, (images, _, spread) = len(pictures), first_look(pictures, view.logs)
     folds = [index * min(count, STRETCHES) // count % FOLDS for index in range(count)]
     estimates, corrections = torch.empty_like(images), torch.empty_like(images)
@@ -57,12 +59,12 @@ def cross_validated(view: View, pictures: list[Tensor], serials: list[int]) -> S
         others = [index for index in range(count) if folds[index] != fold]
         held_out = SceneModel(view, Lights(images[others], others), spread, spread)
         for index in set(range(count)).difference(others):
-            parts = Separation(held_out, pictures[index][None].float())
+            parts = Separation(held_out, pictures[index][None])
             estimates[index], corrections[index] = parts.half_estimate, parts.half_correction
             sizes[index] = parts.half_sizes().masked_fill_(parts.half_objects, torch.nan)
     deviation = temporal_quantile(sizes[:, :1], 0.5)[None]
     # What lamps do at night must not widen the band by day.
-    correction = temporal_quantile(sizes[daylight(pictures), 1:], USUAL)[None].nan_to_num_(0)
+    correction = temporal_quantile(sizes[lit, 1:], 0.5)[None].nan_to_num_(0)
     limits = band(correction, corrections)
     lights = Lights(estimates.add_(corrections.clamp_(-limits, limits)), serials)
     return SceneModel(view, lights, torch.where(deviation.isnan(), spread, deviation), correction)
@@ -109,14 +111,12 @@ def _rough_view(pictures: list[Tensor]) -> View:
     """A first background, from frames as they are, to line them up against."""
     lit = daylight(pictures)
     some = [pictures[lit[index]] for index in evenly(len(lit), 15)]
-    background = median_picture(some)
-    drifts, matches = Landmarks(background).locate(torch.stack(some))
-    if drifts.any():
-        some = [
-            shifted(each, -down, -right) for each, (down, right) in zip(some, drifts.tolist(), strict=True)
-        ]
-        background = median_picture(some)
-        _, matches = Landmarks(background).locate(torch.stack(some))
+    drifts, matches = Landmarks(median_picture(some)).locate(torch.stack(some))
+    some = [shifted(each, -down, -right) for each, (down, right) in zip(some, drifts.tolist(), strict=True)]
+    # The worst matches may be of another view, which would show through the median.
+    best = matches.topk(max(FEWEST_FRAMES, 2 * len(some) // 3)).indices.tolist()
+    background = median_picture([some[index] for index in best])
+    _, matches = Landmarks(background).locate(torch.stack(some))
     return View(background, float(matches.median()))
 
 

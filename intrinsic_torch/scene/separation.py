@@ -27,8 +27,7 @@ from intrinsic_torch.scene.network import Prediction, shipped_network
 from intrinsic_torch.scene.view import View, log_planes
 
 ESTIMATORS = ("interpolation", "projection", "nearest")
-USUAL = 0.5  # The quantile, over time, of a place's corrections that counts as usual.
-BAND_WIDTH = 4.0  # In units of a place's usual correction.
+BAND_WIDTH = 4.0  # In units of a place's median correction.
 
 
 @dataclass
@@ -73,7 +72,7 @@ class Separation:
         else:
             self._pattern, self.gain = model.lights.project(self.half_ratio)
         if self._refined:
-            # At this scale the eigenspace cannot hold a parked car, and finer light is the network's to judge.
+            # So blurred, the eigenspace cannot hold a parked car. Finer light is the network's to judge.
             self._pattern = soften(self._pattern)
         self._prediction: Prediction | None = None
         self.half_estimate = self._pattern + self.gain
@@ -115,9 +114,9 @@ class Separation:
         At night much of the view is too dark to see, or lamps and infrared turn its order of tones round.
         Undoing that light would paint the day onto the night.
         """
-        frames, view = (
-            F.adaptive_avg_pool2d(sampled(each, 5000), 8) for each in (self.frames, self._reflectance)
-        )
+        frames, view = (sampled(each, 5000) for each in (self.frames, self._reflectance))
+        block = [-(-side // 8) for side in view.shape[2:]]
+        frames, view = (F.avg_pool2d(each, block, ceil_mode=True) for each in (frames, view))
         darkness = (view - frames).flatten(1).quantile(0.75, dim=1)
         frames, view = (
             (each - each.mean((2, 3), keepdim=True)).mean(1).flatten(1) for each in (frames, view)
@@ -134,8 +133,8 @@ class Separation:
     def light(self) -> Tensor:
         if not self._refined:
             return self._estimate
-        content = self.prediction.ratio - self.prediction.light()
-        correction = (self.frames - self._reflectance).sub_(self._estimate).sub_(content)
+        correction = self.prediction.light().sub_(self.prediction.ratio).add_(self.frames)
+        correction.sub_(self._reflectance).sub_(self._estimate)
         limits = double(self._half_band, correction.shape[2:])
         return correction.clamp_(-limits, limits).add_(self._estimate)
 

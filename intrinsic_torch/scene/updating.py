@@ -10,12 +10,12 @@ from intrinsic_torch.scene.learning import daylight
 from intrinsic_torch.scene.lights import Lights
 from intrinsic_torch.scene.reflectance import log_reflectance
 from intrinsic_torch.scene.resampling import enlarge, shifted
-from intrinsic_torch.scene.separation import USUAL, SceneModel, Separation
+from intrinsic_torch.scene.separation import SceneModel, Separation
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, Alignment, View, from_log_planes
 
 STRIDE = 3  # Neighbouring frames are much alike, so one in this many is learned from.
 NOVELTY = 0.015  # A light is new if the eigenspace misses it by this much, on average and in logs.
-TRACKING_RATE = 0.2  # How far, in logs, one frame can move a running quantile.
+TRACKING_RATE = 0.1  # How far, in logs, one frame moves a running median.
 CHANGED = 0.15  # A place differs from the reflectance by this much, in logs, before it can join it.
 
 
@@ -42,8 +42,8 @@ class Updater:
         # Objects hide a place, so they say nothing of it.
         rate = TRACKING_RATE * ~parts.half_objects
         deviation, correction = parts.half_sizes().split(1, 1)
-        model.deviation = _follow_quantile(model.deviation, deviation, 0.5, rate)
-        model.correction = _follow_quantile(model.correction, correction, USUAL, rate)
+        model.deviation = _follow_median(model.deviation, deviation, rate)
+        model.correction = _follow_median(model.correction, correction, rate)
 
         if (light - parts.half_estimate).abs().mean() > NOVELTY:
             model.lights.add(light, self.capacity)
@@ -94,6 +94,5 @@ class Updater:
         self.model.lights = Lights(images - halve(self.model.view.logs - view.logs), lights.serials)
 
 
-def _follow_quantile(quantile: Tensor, values: Tensor, share: float, rate: Tensor) -> Tensor:
-    steps = torch.where(values > quantile, share, share - 1)
-    return steps.mul_(rate).exp_().mul_(quantile).clamp_(1e-3, 4)
+def _follow_median(median: Tensor, values: Tensor, rate: Tensor) -> Tensor:
+    return (values - median).sign_().mul_(rate).exp_().mul_(median.clamp(1e-3, 4))

@@ -74,6 +74,39 @@ def test_fps_times_a_raw_stream(run):
         assert container.duration == 3 * av.time_base
 
 
+def test_masks_need_no_output_but_something_must_be_asked_for(run):
+    assert run("deshadow frames --masks masks") == (0, [])
+    assert {path.parts[0] for path in files()} == {"frames", "masks"} and len(files("masks")) == 12
+    with pytest.raises(SystemExit, match="2"):
+        run("deshadow frames")
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("--strength 0.4", {"strength": 0.4}),
+        ("--exposure-only", {"exposure_only": True}),
+        ("--ignore left.png", {"ignore": np.indices(FRAMES.shape[1:3])[1] < 30}),
+    ],
+)
+def test_the_options_do_what_they_do_in_python(run, line, options):
+    write_image("left.png", (np.indices(FRAMES.shape[1:3])[1] < 30) * np.uint8(255))
+    assert run(f"deshadow frames -o out {line}") == (0, [])
+    expected = Scene.fit(FRAMES).normalize(FRAMES, **options)
+    assert np.abs(read_frames("out") - expected.astype(int)).max() <= 1
+
+
+def test_a_videos_foreign_opening_frames_are_named_and_passed_over(run):
+    foreign = data.astronaut()[:196:4, 100:360:4]
+    for number, frame in enumerate([foreign] * 5 + [*FRAMES] * 2 + [foreign]):
+        write_image(f"mixed/{number}.png", frame)
+    run("learn-scene frames -o scene.safetensors")
+    run("deshadow mixed -o mixed.mkv --scene scene.safetensors --strength 0")
+    for given in ("--scene scene.safetensors", ""):
+        code, (line,) = run(f"deshadow mixed.mkv -o out.mkv --overwrite {given}")
+        assert code == 0 and line.endswith("frames 1-5, 30")
+
+
 def test_one_image_needs_a_scene(run):
     assert "at least 3 frames" in run("deshadow frames/day9/7.png -o one.png")[1][0]
     run("learn-scene frames -o scene.safetensors")
@@ -124,6 +157,7 @@ def test_another_camera_is_refused_and_nothing_is_written(run, other):
         ("deshadow notes.mp4 -o out.mp4", "notes.mp4: cannot read"),
         ("deshadow missing -o out", "missing: no such file"),
         ("deshadow frames -o out --scene notes.mp4", "not a scene file"),
+        ("deshadow frames -o out --ignore missing.png", "missing.png"),
         ("learn-scene frames --lights 1 -o scene.safetensors", "lights"),
     ],
 )

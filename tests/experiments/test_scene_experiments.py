@@ -1,4 +1,3 @@
-from intrinsic_torch.scene.segmenter import WEIGHTS
 
 from intrinsic_torch import Scene
 from intrinsic_torch.data.street import Street
@@ -45,9 +44,16 @@ def test_eigenspace_takes_a_folder_of_grey_frames(run, tmp_path):
     assert scores["interpolation"]["flicker_left"] < 0.5
 
 
-def test_the_segmenter_trains_and_the_shipped_one_beats_a_threshold(run, tmp_path):
-    small = ["experiment=foreground", "crops=64"]
-    trained = run("train", tmp_path / "train", *small, "train.steps=3", f"init={WEIGHTS}")
-    assert trained["segmenter"]["f_measure"] > trained["threshold"]["f_measure"]
-    shipped = run("evaluate", tmp_path / "score", *small)
-    assert shipped["segmenter"]["f_measure"] > shipped["threshold"]["f_measure"] + 0.15
+def test_the_light_network_learns_from_scratch_and_the_shipped_one_is_better(run, tmp_path):
+    small = ["experiment=foreground", "data=photos", "crop=48", "crops=96", "train.warmup_steps=3"]
+    untrained, trained = (
+        run("train", tmp_path / str(steps), *small, f"train.steps={steps}")["network"] for steps in (0, 60)
+    )
+    assert trained["f_measure"] > untrained["f_measure"] + 0.1
+    shipped = run("evaluate", tmp_path / "score", *small, "data.split=validation")
+    assert shipped["network"]["f_measure"] > trained["f_measure"] + 0.1
+    assert shipped["network"]["light_error"] < shipped["no light, threshold"]["light_error"] / 2
+    assert (
+        shipped["network"]["light_error_in_objects"]
+        < shipped["all light, threshold"]["light_error_in_objects"] / 4
+    )

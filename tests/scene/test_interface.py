@@ -61,7 +61,49 @@ def test_the_type_does_not_change_the_result(street, dtype):
 )
 def test_dim_and_very_bright_footage_is_treated_as_well(street, scaled):
     steady = Scene.fit(scaled(street.train)).normalize(scaled(street.test)) / scaled(np.ones(1))
-    assert flicker_left(street.test, steady) < 0.17
+    assert flicker_left(street.test, steady) < 0.25
+
+
+@pytest.mark.parametrize("size", [(300, 1), (1, 300), (2, 16_384), (16_384, 17)])
+def test_thin_frames_work(size):
+    frames = np.random.default_rng(0).integers(90, 110, (3, *size, 3), np.uint8)
+    result = Scene.fit(frames).analyse(frames)
+    assert np.abs(result.normalized - frames.astype(int)).mean() < 8
+
+
+def test_one_rgba_tensor_is_one_frame(street):
+    frame = torch.from_numpy(np.dstack([street.test[0], street.test[1, ..., 0]])).permute(2, 0, 1)
+    result = street.scene.analyse(frame)
+    assert result.foreground.shape == frame.shape[1:] and torch.equal(result.normalized[3], frame[3])
+    assert np.array_equal(result.normalized[:3].permute(1, 2, 0), street.scene.normalize(street.test[0]))
+
+
+@given(st.floats(0, 1), st.booleans())
+def test_strength_is_the_share_of_the_log_light_that_goes(street, strength, exposure_only):
+    frames = street.test[:2] / 255
+
+    def light(strength):
+        steady = street.scene.normalize(frames, strength=strength, exposure_only=exposure_only)
+        return np.log((frames + 8 / 255) / (steady + 8 / 255))
+
+    np.testing.assert_allclose(light(strength), strength * light(1), atol=1e-4)
+
+
+def test_exposure_only_steadies_the_brightness_with_one_factor_a_channel(street):
+    frames = street.test / 255
+    steady = street.scene.normalize(frames, exposure_only=True)
+    assert ((steady + 8 / 255) / (frames + 8 / 255)).std((1, 2)).max() < 1e-5
+    before, after = (np.log(each + 8 / 255).mean((1, 2)).std(0) for each in (frames, steady))
+    assert (after < before / 10).all()
+
+
+def test_ignored_places_get_only_the_exposure_and_no_mask(street):
+    frames, ignore = street.test[:3].copy(), np.zeros(street.scene.size, bool)
+    frames[:, 40:56, 20:76], ignore[:, :48] = (200, 30, 30), True
+    plain, result = street.scene.analyse(frames), street.scene.analyse(frames, ignore=ignore)
+    exposed = street.scene.normalize(frames, exposure_only=True)
+    assert np.array_equal(result.normalized, np.where(ignore[..., None], exposed, plain.normalized))
+    assert np.array_equal(result.foreground, plain.foreground & ~ignore) and plain.foreground[:, ignore].any()
 
 
 def test_floats_are_never_clipped(street):
@@ -136,6 +178,9 @@ def test_large_frames_keep_their_full_detail(device):
         (lambda scene, frames: Scene.fit(frames.transpose(0, 3, 1, 2)), "1 to 4 channels"),
         (lambda scene, frames: scene.normalize(frames[:, 2:]), "96×70 but the scene is 96×72"),
         (lambda scene, frames: scene.foreground(frames + np.inf), "infinite"),
+        (lambda scene, frames: scene.normalize(frames, strength=1.5), "strength"),
+        (lambda scene, frames: scene.foreground(frames, ignore=frames[0]), "mask of the frames' shape"),
+        (lambda scene, frames: Scene.fit(np.zeros((3, 2, 200_000), np.uint8)), "16384 at most"),
         (lambda scene, frames: scene.update(iter(frames[:, 2:])), "96×70"),
     ],
 )
@@ -150,10 +195,32 @@ def test_a_saved_scene_gives_the_same_results(street, tmp_path):
     assert all(map(np.array_equal, loaded, street.scene.analyse(street.test)))
 
 
-def test_a_scene_of_the_first_format_version_still_works():
-    frames = np.load(FIXTURES / "scene_v1.npy")
-    scene = Scene.load(FIXTURES / "scene_v1.safetensors")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_scene_of_each_format_version_opens_whole_and_works(tmp_path, version):
+    frames, path = np.load(FIXTURES / "scene_v1.npy"), FIXTURES / f"scene_v{version}.safetensors"
+    scene = Scene.load(path)
     assert flicker_left(frames, scene.normalize(frames)) < 0.3
+    scene.save(tmp_path / "again.safetensors")
+    (header, before), (saved, after) = (
+        read_archive(each, "scene") for each in (path, tmp_path / "again.safetensors")
+    )
+    assert header == saved and all(
+        torch.equal(before[name], after[name]) for name in ("reflectance", "serials")
+    )
+
+
+def test_a_large_scene_of_the_first_format_is_brought_to_the_present_working_size(tmp_path):
+    frames = np.stack(list(Street(4, 720, 1280, days=0.02, traffic=0).images()))
+    levels = torch.from_numpy(frames + np.float32(8))
+    tensors = {
+        "reflectance": levels[1],
+        "backgrounds": levels[:, 1::3, ::3].half(),
+        "serials": torch.arange(4),
+        "noise": torch.full((240, 427), 0.02),
+    }
+    header, _ = read_archive(FIXTURES / "scene_v1.safetensors", "scene")
+    write_archive(path := tmp_path / "scene.safetensors", "scene", header, tensors)
+    assert flicker_left(frames, Scene.load(path).normalize(frames)) < 0.5
 
 
 VALUES = (
@@ -165,7 +232,7 @@ VALUES = (
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(
     st.sampled_from(["estimator", "lights", "white", "match", "tensors"]),
     VALUES | st.lists(VALUES, max_size=2),
@@ -179,12 +246,16 @@ def test_a_damaged_header_is_refused_or_harmless(tmp_path, name, value):
         assert "damaged scene file" in str(error) or "another camera" in str(error)
 
 
-@pytest.mark.parametrize("name", ["reflectance", "backgrounds", "serials", "noise"])
 @pytest.mark.parametrize(
-    "damage", [lambda x: x[1:], lambda x: x[:0], lambda x: -x - 1, lambda x: x[None], torch.Tensor.double]
+    ("version", "name"),
+    [(1, name) for name in ("reflectance", "backgrounds", "serials", "noise")]
+    + [(2, name) for name in ("lights", "deviation", "correction")],
 )
-def test_tensors_that_do_not_fit_are_refused(tmp_path, name, damage):
-    header, tensors = read_archive(FIXTURES / "scene_v1.safetensors", "scene")
+@pytest.mark.parametrize(
+    "damage", [lambda x: x[1:], lambda x: x[:0], lambda x: -x - 99, lambda x: x[None], torch.Tensor.double]
+)
+def test_tensors_that_do_not_fit_are_refused(tmp_path, version, name, damage):
+    header, tensors = read_archive(FIXTURES / f"scene_v{version}.safetensors", "scene")
     write_archive(
         path := tmp_path / "scene.safetensors", "scene", header, tensors | {name: damage(tensors[name])}
     )

@@ -7,9 +7,17 @@ from torch.nn import functional as F
 
 from intrinsic_torch.data.street import Street
 from intrinsic_torch.scene import grids, resampling
-from intrinsic_torch.scene.metrics import contrast_kept, flicker_left, mask_scores
-from intrinsic_torch.scene.reflectance import log_reflectance, temporal_median
-from intrinsic_torch.scene.sampling import EvenSample, window_background
+from intrinsic_torch.scene.lights import Lights
+from intrinsic_torch.scene.metrics import (
+    contrast_kept,
+    detail_kept,
+    flicker_left,
+    mask_scores,
+    objects_changed,
+    standing_objects_kept,
+)
+from intrinsic_torch.scene.reflectance import log_reflectance
+from intrinsic_torch.scene.sampling import EvenSample, sample_stride, window_background
 
 sides, factors, channels = st.integers(1, 23), st.integers(1, 5), st.sampled_from([1, 3])
 
@@ -35,10 +43,31 @@ def test_filters_match_pooling(height, width, radius):
     torch.testing.assert_close(grids.box_mean(planes, radius), means)
 
 
-@given(st.integers(2, 9))
-def test_the_temporal_median_is_numpys(count):
+@given(sides, sides)
+def test_halving_and_doubling_match_torchs_own(height, width):
+    planes = torch.rand(2, 3, height, width)
+    torch.testing.assert_close(grids.halve(planes), F.avg_pool2d(planes, 2, ceil_mode=True))
+    doubled = F.interpolate(planes, scale_factor=2, mode="bilinear")[..., :-1, :]
+    torch.testing.assert_close(grids.double(planes, doubled.shape[2:]), doubled)
+
+
+@given(st.integers(2, 9), st.floats(0, 1), st.sampled_from([0, 0.4]))
+def test_the_temporal_quantile_is_numpys(count, share, missing):
     stack = torch.rand(count, 4, 5)
-    np.testing.assert_allclose(temporal_median(stack), np.median(stack, 0), rtol=1e-6)
+    stack[1:][torch.rand(count - 1, 4, 5) < missing] = torch.nan
+    expected = np.nanquantile(stack, share, 0)
+    np.testing.assert_allclose(grids.temporal_quantile(stack, share), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("covered", [0, 5, 22])
+def test_a_light_and_its_gain_are_found_whatever_covers_it(covered):
+    patterns = 0.1 * torch.randn(3, 3 * 30 * 40)
+    lights = Lights((torch.randn(40, 3) @ patterns).view(-1, 3, 30, 40), [0] * 40)
+    truth = (torch.tensor([[0.8, -0.5, 1.0]]) @ patterns).view(1, 3, 30, 40) + torch.rand(3, 1, 1)
+    seen = truth.clone()
+    seen[..., :covered] = 2 * torch.randn(3, 30, covered)
+    pattern, gain = lights.project(seen)
+    assert (pattern + gain - truth).abs().mean() < 0.02
 
 
 def test_reflectance_ignores_a_shadow_that_covers_most_pixels_most_of_the_time(device):
@@ -58,6 +87,7 @@ def test_a_sample_is_even_and_bounded(count):
             sample.add(index, torch.full((1, 1, 1), float(index)))
     kept = [round(float(each) - 8) for each in sample.take(255)]
     assert kept == list(range(0, count, sample.stride))
+    assert sample.stride == sample_stride(count, 8)
     assert min(count, 8) <= len(kept) <= 16
 
 
@@ -90,3 +120,15 @@ def test_the_scores_at_their_extremes():
         np.array([[[0, 1, 1, 0]], [[1, 0, 0, 0]]], bool),
     )
     assert mask_scores(masks, truth) == pytest.approx({"f_measure": 0.4, "iou": 1 / 3})
+
+
+def test_the_scores_of_content_at_their_extremes():
+    frames = np.random.default_rng(0).integers(50, 200, (6, 30, 40, 3), np.uint8)
+    labels = np.zeros((6, 30, 40), np.uint8)
+    labels[:, :10, :10] = labels[:, 20:, 20:] = 255
+    dimmed = frames / 2
+    dimmed[:, :10, :10] = 0
+    assert objects_changed(frames, dimmed, labels) == 0.5
+    for result, share in ((lambda x: x, 1), (lambda x: x * 0, 0)):
+        assert detail_kept(frames, result(frames), slice(None)) == pytest.approx(share, abs=1e-4)
+        assert standing_objects_kept(result, frames, frames[0, ::-1]) == pytest.approx([share] * 6, abs=1e-4)

@@ -4,7 +4,7 @@ import torch
 
 from intrinsic_torch import Scene
 from intrinsic_torch.data.street import Street
-from intrinsic_torch.scene import updating
+from intrinsic_torch.io.archive import read_archive
 from intrinsic_torch.scene.metrics import flicker_left
 
 BOX = np.s_[:, 38:50, 14:34]
@@ -72,13 +72,16 @@ def test_asking_for_masks_does_not_change_what_is_learned(street):
     assert all(map(np.array_equal, watched.analyse(street.test), unwatched.analyse(street.test)))
 
 
-def test_steady_light_is_seldom_learned_and_a_new_one_at_once(monkeypatch):
+def test_steady_light_stores_nothing_and_a_new_one_is_learned(tmp_path):
+    def serials():
+        scene.save(tmp_path / "scene.safetensors")
+        return read_archive(tmp_path / "scene.safetensors", "scene")[1]["serials"].tolist()
+
     morning, evening = (Street(120, 48, 64, traffic=0)[at].image for at in (20, 100))
-    scene, cleanings = Scene.fit(np.stack([morning] * 30), window=1), []
-    clean = updating.without_objects
-    monkeypatch.setattr(updating, "without_objects", lambda *given: cleanings.append(1) or clean(*given))
-    scene.update(np.stack([morning] * 60))
-    assert 1 <= len(cleanings) <= 4
+    scene = Scene.fit(np.stack([morning] * 8))
+    scene.update(np.stack([morning] * 30))
+    assert serials() == [0] * 8
     before = np.abs(scene.normalize(evening) / 255 - scene.reflectance).mean()
-    scene.update(np.stack([evening] * 10))
+    scene.update(np.stack([evening] * 90))
+    assert len(serials()) > 8
     assert np.abs(scene.normalize(evening) / 255 - scene.reflectance).mean() < before / 3
