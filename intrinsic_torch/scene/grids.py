@@ -89,8 +89,9 @@ def double(planes: Tensor, size: tuple[int, ...]) -> Tensor:
 
 
 def soften(planes: Tensor) -> Tensor:
-    """A blur of about two pixels."""
-    return double(box_mean(halve(planes)), planes.shape[2:])
+    """A blur of about four pixels."""
+    halved = halve(planes)
+    return double(double(box_mean(halve(halved)), halved.shape[2:]), planes.shape[2:])
 
 
 def blur(planes: Tensor, sigma: float) -> Tensor:
