@@ -39,7 +39,7 @@ def test_a_header_that_claims_more_than_the_file_holds_allocates_nothing(tmp_pat
 def test_a_file_that_changes_is_read_again(tmp_path):
     path, image = tmp_path / "m.safetensors", torch.rand(1, 8, 8)
     for _ in range(2):
-        save_model(model := small_model(), path)
+        save_model(model := small_model().requires_grad_(False), path)
         torch.testing.assert_close(denoise(image, 0.1, model=path), denoise(image, 0.1, model=model))
 
 

@@ -60,9 +60,14 @@ def denoise(
         else:
             items = zip(pixels.split(1), is_grey, strict=True)
             clean = torch.cat(
-                [run(each.mean(1, True) if grey else each).expand_as(each) for each, grey in items]
+                [run(_one_channel(each) if grey else each).expand_as(each) for each, grey in items]
             )
     return unpacked.restore(clean.to(unpacked.pixels.device))
+
+
+def _one_channel(images: Tensor) -> Tensor:
+    """The mean of equal channels, written so that it is not rounded."""
+    return images[:, :1] + (images - images[:, :1]).mean(1, keepdim=True)
 
 
 def _non_negative(name: str, value: object) -> float:

@@ -8,6 +8,7 @@ from intrinsic_torch.denoising.tiling import in_tiles, sample_windows
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.noise_gauge import noise_level, profile_planes, scaled_profile, white_profile
 from intrinsic_torch.experts.pipeline import Pipeline, pad_to_multiple
+from intrinsic_torch.experts.quantised import eight_bits, mosaics
 from intrinsic_torch.models import model_for
 
 TILE = 768
@@ -68,4 +69,12 @@ def remove_noise(
 
     multiple = max(stage.size_multiple for stage in model.stages)
     halo = _WIDE_HALO if profile[:, :-1].max() > _WIDE_HALO_ABOVE else _HALO
-    return in_tiles(clean, images, tile, halo, multiple)
+    with eight_bits(model, lambda: _calibrate(model)):
+        return in_tiles(clean, images, tile, halo, multiple)
+
+
+def _calibrate(model: Pipeline) -> None:
+    architecture, sigmas = model.architecture, [0.01, 0.06, 0.2, 0.35]
+    images = mosaics(architecture.channels, sigmas) - 0.5
+    profile = white_profile(images.new_tensor(sigmas), architecture.channels)
+    model(images, profile_planes(profile, images) if architecture.context else None)

@@ -17,6 +17,7 @@ from intrinsic_torch.devices import cache_sized
 from intrinsic_torch.experts.architecture import StageLayout
 from intrinsic_torch.experts.mixture import SAMPLES_AT_ONCE
 from intrinsic_torch.experts.patches import extract_patches, patch_size
+from intrinsic_torch.experts.quantised import Residual
 
 
 class PatchDescriptor(nn.Module):
@@ -35,18 +36,8 @@ class PatchDescriptor(nn.Module):
         yield patches, patches[:, None]
 
 
-class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
-        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.second(self.first(features).relu_()).add_(features)
-
-
 def _blocks(width: int, count: int) -> nn.Sequential:
-    return nn.Sequential(*(_Residual(width) for _ in range(count)))
+    return nn.Sequential(*(Residual(width) for _ in range(count)))
 
 
 def _add_spread(fine: Tensor, coarse: Tensor) -> Tensor:
@@ -103,7 +94,7 @@ class LearnedDescriptor(nn.Module):
     def start_as_identity(self) -> None:
         """Make each block pass its input on, and each level keep its size, so that the coarse ones learn."""
         for block in self.modules():
-            if isinstance(block, _Residual):
+            if isinstance(block, Residual):
                 nn.init.kaiming_uniform_(block.first.weight, nonlinearity="linear")
                 block.second.weight.zero_()
         for layer in (self.entry, *self.shrink):

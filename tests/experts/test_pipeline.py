@@ -69,7 +69,7 @@ def test_the_size_of_the_bands_does_not_change_the_result(height, width, samples
 
 @pytest.mark.parametrize("name", ["grey", "colour", "document"])
 def test_every_block_of_a_shipped_network_is_at_work(name):
-    model, awake = load_model(name), []
+    model, awake = load_model(name).requires_grad_(), []  # in float, where the hooks are called
     for label, layer in model.named_modules():
         if label.endswith(".first"):
             layer.register_forward_hook(
