@@ -36,7 +36,7 @@ class Chain(nn.Sequential):
 
     def forward(self, features: Tensor) -> Tensor:
         step = None if torch.compiler.is_compiling() else _step.get()
-        return self.in_float(features) if step is None or features.requires_grad else step(self, features)
+        return self.in_float(features) if step is None else step(self, features)
 
     def in_float(self, features: Tensor) -> Tensor:
         result = super().forward(features)
@@ -78,7 +78,7 @@ def eight_bits(network: nn.Module, calibrate: Callable[[], object]) -> Iterator[
     if network not in _prepared or _prepared[network][0] != version:
         _prepared[network] = version, _calibrated(chains, calibrate)
     kernels = dict(zip(chains, _prepared[network][1], strict=True))
-    with _stepping(lambda chain, features: _run(chain, kernels.get(chain, []), features)):
+    with chains_run_by(lambda chain, features: _run(chain, kernels.get(chain, []), features)):
         yield
 
 
@@ -110,7 +110,8 @@ def _has_kernels() -> bool:
 
 
 @contextmanager
-def _stepping(step: _Step) -> Iterator[None]:
+def chains_run_by(step: _Step) -> Iterator[None]:
+    """Within this block, `chain(features)` calls `step(chain, features)`."""
     token = _step.set(step)
     try:
         yield
@@ -183,7 +184,7 @@ def _calibrated(chains: list[Chain], calibrate: Callable[[], object]) -> list[li
             values = layer(values)
         return values + features if chain.residual else values
 
-    with _stepping(record):
+    with chains_run_by(record):
         calibrate()
     return [_kernels(list(chain), seen) for chain in chains]
 
@@ -215,7 +216,7 @@ def _is_plain(layer: nn.Module) -> bool:
 
 
 def _run(chain: Chain, kernels: list[_Kernel], features: Tensor) -> Tensor:
-    if not kernels:
+    if not kernels or features.requires_grad:
         return chain.in_float(features)
     values = kernels[0].rounded(features)
     for kernel, following in pairwise(kernels):

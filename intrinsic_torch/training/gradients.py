@@ -1,6 +1,7 @@
 """One forward and backward pass: plain, across workers, or replayed from a CUDA graph."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from intrinsic_torch.data.batches import Batch
+from intrinsic_torch.experts.quantised import chains_run_by
+from intrinsic_torch.training.winograd import run_chain
 from intrinsic_torch.training.workers import worker_count
 
 Loss = Callable[[Any, Batch], Tensor]
@@ -33,7 +36,10 @@ def gradient_pass(model: nn.Module, loss: Loss, accelerate: bool) -> Callable[[B
 
     def run(batch: Batch) -> Tensor:
         model.zero_grad()
-        with torch.autocast(batch.observed.device.type, torch.bfloat16, enabled=on_cuda, cache_enabled=False):
+        with (
+            torch.autocast(batch.observed.device.type, torch.bfloat16, enabled=on_cuda, cache_enabled=False),
+            chains_run_by(run_chain) if accelerate and batch.observed.is_cpu else nullcontext(),
+        ):
             value = objective(batch)
         value.backward()
         for parameter in model.parameters():

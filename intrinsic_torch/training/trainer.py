@@ -40,6 +40,7 @@ class TrainSettings:
     validate_every: int = 100
     checkpoint_seconds: float = 10.0
     # On CUDA, compute in bfloat16 and replay a recorded step. Needs fixed solver steps and batch shapes.
+    # On a CPU, use Winograd's convolution.
     accelerate: bool = False
 
     def __post_init__(self) -> None:
