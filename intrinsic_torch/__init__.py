@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from intrinsic_torch.errors import InputError, IntrinsicError, SolverError
 
 if TYPE_CHECKING:
-    from intrinsic_torch.denoising.api import denoise
+    from intrinsic_torch.denoising.api import denoise, measure_noise
     from intrinsic_torch.experts.mixture import ExpertBoost
     from intrinsic_torch.models import load_model
     from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
@@ -26,6 +26,7 @@ __all__ = [
     "decompose",
     "denoise",
     "load_model",
+    "measure_noise",
     "reconstruct",
 ]
 
@@ -38,6 +39,7 @@ _HOMES = {
     "decompose": "shading.api",
     "denoise": "denoising.api",
     "load_model": "models",
+    "measure_noise": "denoising.api",
     "reconstruct": "solver.reconstruction",
 }
 

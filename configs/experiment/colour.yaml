@@ -1,7 +1,5 @@
 # @package _global_
-# The first phase of the shipped colour denoiser; colour_further is the second.
+# A colour denoiser, by the same recipe as the grey one.
 defaults:
   - grey
 channels: 3
-noise: {white: 0.66, camera: 0.24, real: 0.10}
-train: {steps: 12000}

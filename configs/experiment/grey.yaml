@@ -1,15 +1,30 @@
 # @package _global_
-# The first phase of the shipped grey denoiser; grey_further is the second.
+# A grey denoiser for every kind of noise, from scratch, on open and generated data alone.
 defaults:
-  - override /data: bsd
+  - override /data: open
 kind: learned_denoising
 channels: 1
-stage: {widths: [48, 96, 128], blocks: [2, 3, 2], solver_steps: 5, feature_gain: 12}
-noise: {white: 0.88, camera: 0.09, real: 0.03}
+stage: {widths: [32, 64, 128], blocks: [2, 4, 3], solver_steps: 5, feature_gain: 12}
+gauge_width: 32
+local_gauge: true
+noise:
+  white: 0.32
+  camera: 0.17
+  real: 0.16
+  photons: 0.11
+  grain: 0.05
+  compressed: 0.03
+  banding: 0.04
+  hot_pixels: 0.02
+  uneven: 0.03
+  stars: 0.03
+  none: 0.04
+  graphics: 0.1
 crop: 96
-bulk: 8
+bulk: 16
+crops_of_each_kind: 24
 train:
-  steps: 13000
+  steps: 40000
   batch_size: 12
   learning_rate: 0.002
   weight_decay: 0.15
@@ -17,6 +32,6 @@ train:
   expert_speed: 3
   warmup_steps: 50
   log_every: 200
-  validate_every: 4000
+  validate_every: 5000
   checkpoint_seconds: 60
   accelerate: true

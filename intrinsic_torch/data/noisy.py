@@ -1,24 +1,31 @@
-"""Training batches for a denoiser: white noise, a simulated camera's, and real pairs, mixed.
+"""Training batches for a denoiser: pictures of many kinds, under noise of many kinds.
 
-A batch's `context` is the true noise profile, followed by two settings for the loss: whether the
-estimator is to be told the gauge's profile instead, and a factor by which that is to be off.
+A batch's `context` is the true noise profile, followed by one more plane: the sigma that the model is to be
+told, or a negative number where it has to go by its gauge.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
+from itertools import accumulate
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from intrinsic_torch.colour import luma
 from intrinsic_torch.data.batches import Batch, Crops, Pair, concatenate
-from intrinsic_torch.data.camera import Draws, photograph, quantise
-from intrinsic_torch.data.photos import clean_pair
+from intrinsic_torch.data.camera import Draws, quantise
+from intrinsic_torch.data.folder import TwoShots
+from intrinsic_torch.data.noises import NOISES
+from intrinsic_torch.data.synthetic.canvas import Canvas
+from intrinsic_torch.data.synthetic.graphics import GRAPHICS, stars
+from intrinsic_torch.data.synthetic.stock import text_sheets
+from intrinsic_torch.denoising.exposure import to_working_range, working_range
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.experts.noise_gauge import measured_profile, white_profile
+from intrinsic_torch.experts.noise_profile import measured_profile
 
-_SMALLER_COPIES = (0.8, 0.6)
+# Beyond this, stretching a flat crop shows the photo's own rounding, which is no detail to keep.
+_LARGEST_STRETCH = 10
 
 
 @dataclass
@@ -28,47 +35,79 @@ class NoiseMix:
     white: float = 0.5
     camera: float = 0.35
     real: float = 0.15
+    photons: float = 0.0
+    grain: float = 0.0
+    compressed: float = 0.0
+    banding: float = 0.0
+    hot_pixels: float = 0.0
+    uneven: float = 0.0
+    stars: float = 0.0
+    none: float = 0.0
+    # The share of clean pictures that are text, line art, halftones or screenshots instead of photos.
+    graphics: float = 0.0
     # The range of white noise, in grey levels of 255.
     lowest_sigma: float = 0.0
     highest_sigma: float = 78.0
 
     def __post_init__(self) -> None:
-        if min(self.white, self.camera, self.real) < 0 or not 0 <= self.lowest_sigma <= self.highest_sigma:
-            raise InputError("noise: shares must not be negative, nor lowest_sigma be above highest_sigma")
+        if min(asdict(self).values()) < 0 or self.lowest_sigma > self.highest_sigma or self.graphics > 1:
+            raise InputError(
+                "noise: shares must not be negative, graphics above 1, nor lowest_sigma above highest_sigma"
+            )
 
 
 class NoisyCrops:
-    """Makes batches with `channels` channels from clean photos and from noisy pairs."""
+    """Makes batches from clean photos and from noisy pairs, all of which have `channels` channels."""
 
     def __init__(
         self, pairs: Sequence[Pair], mix: NoiseMix, channels: int, size: int, device: torch.device
     ) -> None:
-        self.mix, self.channels, self.size = mix, channels, size
-        photos = [pair.target.to(device) for pair in pairs if pair.observed is pair.target]
+        self.mix, self.channels, self.size, self.device = mix, channels, size, device
+        photos = [pair for pair in pairs if pair.observed is pair.target]
         real = [pair for pair in pairs if pair.observed is not pair.target]
-        photos += [_resized(photo, scale) for scale in _SMALLER_COPIES for photo in photos]
-        self.kinds = []
+        kinds: dict[str, Callable[[Draws], Batch]] = {}
         if photos:
-            self.photos = Crops([clean_pair("", photo) for photo in photos], device)
-            self.kinds += [(mix.white, self._white), (mix.camera, self._camera)]
+            self.photos = Crops(photos, device)
+            kinds |= {name: partial(self._simulated, name) for name in NOISES}
+            kinds |= {"white": self._white, "stars": self._stars}
         if real:
             self.real = Crops(real, device)
-            self.kinds.append((mix.real, self._real))
-        if not sum(share for share, _ in self.kinds):
+            # The difference of two shots holds the noise of both.
+            self.shots = 2 if all(isinstance(pair, TwoShots) for pair in real) else 1
+            kinds["real"] = self._real
+        self.kinds = {name: make for name, make in kinds.items() if getattr(mix, name)}
+        if not self.kinds:
             raise InputError("noise: no kind of noise that this data allows has a share")
 
     def __call__(self, count: int, generator: torch.Generator) -> Batch:
-        batches, made, share_so_far = [], 0, 0.0
-        for share, make in self.kinds:
-            share_so_far += share
-            if wanted := round(count * share_so_far / sum(share for share, _ in self.kinds)) - made:
-                batches.append(make(Draws(wanted, generator)))
-                made += wanted
-        return concatenate(batches)
+        makers, shares = list(self.kinds.values()), [getattr(self.mix, name) for name in self.kinds]
+        parts = _shared_out(Draws(count, generator), shares)
+        batch = concatenate([makers[index](draws) for index, draws in parts])
+        return _labelled(batch, Draws(count, generator))
 
-    def _clean(self, size: int, draws: Draws) -> Tensor:
+    def graphics(self, kind: int, draws: Draws) -> Tensor:
+        """Clean pictures of one of `GRAPHICS`."""
+        canvas = Canvas(draws.count, self.size, draws.generator)
+        return self._in_channels(GRAPHICS[kind](canvas, self._photos(draws), self._text))
+
+    @cached_property
+    def _text(self) -> Tensor:
+        return text_sheets(48, smallest=7, largest=40).to(self.device)
+
+    def _in_channels(self, pictures: Tensor) -> Tensor:
+        return (pictures if self.channels == 3 else luma(pictures)).clamp_min(0)
+
+    def _clean(self, draws: Draws, graphics: float) -> Tensor:
+        shares = [graphics / len(GRAPHICS)] * len(GRAPHICS) + [1 - graphics]
+        pictures = [
+            self.graphics(kind, part) if kind < len(GRAPHICS) else self._photos(part)
+            for kind, part in _shared_out(draws, shares)
+        ]
+        return torch.cat(pictures).clamp(0, 1)
+
+    def _photos(self, draws: Draws) -> Tensor:
         """Crops with their contrast, brightness and colours varied, so that a few photos go further."""
-        crops = self.photos.sample(draws.count, size, draws.generator).target
+        crops = self.photos.sample(draws.count, self.size, draws.generator).target
         if self.channels == 3:
             order = (draws.uniform(channels=3) * draws.chance(0.3)).argsort(dim=1, stable=True)
             crops = crops.gather(1, order.expand_as(crops))
@@ -80,53 +119,58 @@ class NoisyCrops:
         return torch.where(draws.chance(0.4), varied, crops).clamp(0, 1)
 
     def _white(self, draws: Draws) -> Batch:
-        clean = self._clean(self.size, draws)
+        clean = self._clean(draws, self.mix.graphics)
         # Denser at the lower levels, where most pictures are.
         spread = draws.uniform() * draws.uniform(0.45, 1.15).clamp_max(1)
         sigma = (self.mix.lowest_sigma + (self.mix.highest_sigma - self.mix.lowest_sigma) * spread) / 255
         noisy = clean + sigma * draws.normal_like(clean)
         noisy = torch.where(draws.chance(0.25), quantise(noisy), noisy)
-        return _batch(
-            noisy, clean, white_profile(sigma.flatten(), self.channels), draws, gauged=0.2, doubt=0.0
-        )
+        return _noted(noisy, clean, uneven=0, told=torch.where(draws.chance(0.6), sigma, -1))
 
-    def _camera(self, draws: Draws) -> Batch:
-        # Cameras resolve less for each pixel than small web photos do.
-        clean = self._clean(self.size, draws)
-        zoom = (draws.log_uniform(0.3, 1.3).clamp_max(1)[:, 0]) * torch.eye(2, 3, device=clean.device)
-        grid = F.affine_grid(zoom, list(clean.shape), align_corners=False)
-        clean = F.grid_sample(clean, grid, "bicubic", "reflection", align_corners=False).clamp(0, 1)
-        noisy = photograph(clean.expand(-1, 3, -1, -1), draws.generator)
-        noisy = noisy if self.channels == 3 else quantise(luma(noisy))
-        return _batch(noisy, clean, measured_profile(noisy - clean), draws, gauged=0.7, doubt=0.25)
+    def _simulated(self, name: str, draws: Draws) -> Batch:
+        # Pictures with no noise at all are far more often drawn than photographed.
+        graphics = self.mix.graphics**0.15 if name == "none" else self.mix.graphics
+        return _noted(*NOISES[name](self._clean(draws, graphics), draws), uneven=float(name != "none"))
+
+    def _stars(self, draws: Draws) -> Batch:
+        """A linear sky as the model sees it once it is stretched, with its brightest stars beyond white."""
+        light = self._in_channels(stars(Canvas(draws.count, self.size, draws.generator)))
+        sigma, shot = draws.log_uniform(0.004, 0.15), draws.log_uniform(0.002, 0.2) * draws.chance(0.6)
+        clean = draws.uniform(0.03, 0.3) + sigma * (light + draws.uniform(0, 2))
+        noisy = clean + sigma * (1 + shot * light).sqrt() * draws.normal_like(clean)
+        white = torch.where(draws.chance(0.3), 1, 2.5)
+        return _noted(noisy.minimum(white), clean.minimum(white), uneven=shot > 0)
 
     def _real(self, draws: Draws) -> Batch:
         crops = self.real.sample(draws.count, self.size, draws.generator)
-        return _batch(
-            crops.observed,
-            crops.target,
-            measured_profile(crops.observed - crops.target),
-            draws,
-            gauged=0.8,
-            doubt=0.2,
-        )
+        return _noted(crops.observed, crops.target, shots=self.shots)
 
 
-def _batch(noisy: Tensor, clean: Tensor, profile: Tensor, draws: Draws, gauged: float, doubt: float) -> Batch:
-    """Blank out part of a few pictures, as borders and highlights do, so the gauge learns to skip them."""
-    columns = torch.linspace(0, 1, noisy.shape[3], device=noisy.device)
-    blank = (columns < draws.uniform(0, 0.85)) ^ draws.chance(0.5)
-    blank = (
-        torch.where(draws.chance(0.5), blank, blank.mT)
-        & draws.chance(0.03)
-        & (blank.float().mean(3, True) < 0.85)
-    )
-    fill = draws.uniform(-0.5, 1.5).clamp(0, 1)
-    settings = [draws.chance(gauged).float(), (doubt * draws.normal_like(fill)).exp()]
-    context = torch.cat([profile, *(each.flatten(1) for each in settings)], 1)
-    return Batch(torch.where(blank, fill, noisy), torch.where(blank, fill, clean), context=context)
+def _shared_out(draws: Draws, shares: Sequence[float]) -> Iterator[tuple[int, Draws]]:
+    """The index and the draws of each share that gets any. Rounding is random, so small ones get a turn."""
+    offset, made = 0.999 * float(Draws(1, draws.generator).uniform()), 0
+    totals = list(accumulate(shares))
+    for index, total in enumerate(totals):
+        if count := int(draws.count * (total / totals[-1]) + offset) - made:
+            made += count
+            yield index, Draws(count, draws.generator)
 
 
-def _resized(photo: Tensor, scale: float) -> Tensor:
-    size = [max(round(length * scale), 1) for length in photo.shape[1:]]
-    return F.interpolate(photo[None], size, mode="bicubic", antialias=True)[0].clamp(0, 1)
+def _noted(
+    noisy: Tensor, clean: Tensor, uneven: Tensor | float = 1.0, told: Tensor | float = -1.0, shots: int = 1
+) -> Batch:
+    """A batch whose context is what `_labelled` cannot measure."""
+    ones = noisy.new_ones(len(noisy), 1, 1, 1)
+    return Batch(noisy, clean, context=torch.cat([ones * uneven, ones * told, ones * shots], 1))
+
+
+def _labelled(batch: Batch, draws: Draws) -> Batch:
+    assert batch.context is not None
+    # A dim or flat crop is stretched if it is a picture by itself, but not if it is part of a larger one.
+    centre, gain = working_range(batch.observed)
+    chosen = draws.chance(0.4) & (gain > 1) & (gain < _LARGEST_STRETCH)
+    centre, gain = torch.where(chosen, centre, 0.5), torch.where(chosen, gain, 1)
+    noisy, clean = (to_working_range(each, centre, gain) for each in (batch.observed, batch.target))
+    uneven, told, shots = batch.context.split(1, 1)
+    strengths, ones = measured_profile((noisy - clean) / shots.sqrt()).tensor_split([-1], 1)
+    return Batch(noisy, clean, context=torch.cat([strengths, ones * uneven, ones * told * gain], 1))

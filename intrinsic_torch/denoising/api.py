@@ -1,16 +1,18 @@
-"""The public `denoise` call."""
+"""The public `denoise` and `measure_noise` calls."""
 
 import math
+from collections.abc import Iterator
 from numbers import Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from intrinsic_torch.arrays import Unpacked, unpack
-from intrinsic_torch.denoising.removal import remove_noise
+from intrinsic_torch.denoising.removal import noise_deviation, remove_noise
 from intrinsic_torch.devices import full_precision
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import ModelSource, device_for, model_for
 
 Image = TypeVar("Image")
@@ -24,6 +26,7 @@ def denoise(
     sigma: float | None = None,
     *,
     strength: float = 1.0,
+    colour_strength: float | None = None,
     model: ModelSource | None = None,
     device: str | torch.device | None = None,
 ) -> Image:
@@ -31,8 +34,9 @@ def denoise(
 
     `sigma` is the standard deviation of white noise, in the image's own units. Leave it out to have the
     noise measured, which a camera's noise needs. `strength` below 1 keeps some noise, and above 1
-    smooths more. `model` is a shipped model's name, a model file or a loaded model. The work is done on
-    `device`, by default a tensor's own, or for an array the best there is. Tensors keep their gradient.
+    smooths more. `colour_strength` sets that for colour noise alone, and leaves `strength` the brightness.
+    `model` is a shipped model's name, a model file or a loaded model. The work is done on `device`, by
+    default a tensor's own, or for an array the best there is. Tensors keep their gradient.
 
     >>> import numpy as np
     >>> noisy = np.random.default_rng(0).normal(128, 10, (64, 64)).astype(np.uint8)
@@ -42,27 +46,48 @@ def denoise(
     unpacked = unpack(image)
     level = None if sigma is None else _checked_sigma(sigma, unpacked) / unpacked.scale
     strength = _non_negative("strength", strength)
+    colour = None if colour_strength is None else _non_negative("colour_strength", colour_strength)
     pixels = unpacked.pixels.to(device_for(image, model, device))
-
-    def run(images: Tensor) -> Tensor:
-        source = ("colour" if images.shape[1] == 3 else "grey") if model is None else model
-        return remove_noise(model_for(source, "denoise", images.device), images, level, strength)
-
     keeps_graph = isinstance(image, Tensor) and torch.is_grad_enabled()
     with full_precision(pixels.device), torch.set_grad_enabled(keeps_graph):
-        # A grey picture saved as RGB has the same noise in every channel, which the grey model expects.
-        is_grey = [
-            len(each) == 3 and torch.equal(each[0], each[1]) and torch.equal(each[0], each[2])
-            for each in pixels
+        parts = [
+            remove_noise(pipeline, images, level, strength, colour).expand(-1, pixels.shape[1], -1, -1)
+            for pipeline, images in _with_models(pixels, model)
         ]
-        if model is not None or not any(is_grey):
-            clean = run(pixels)
-        else:
-            items = zip(pixels.split(1), is_grey, strict=True)
-            clean = torch.cat(
-                [run(_one_channel(each) if grey else each).expand_as(each) for each, grey in items]
-            )
+        clean = torch.cat(parts) if len(parts) > 1 else parts[0].contiguous()
     return unpacked.restore(clean.to(unpacked.pixels.device))
+
+
+def measure_noise(
+    image: Any, *, model: ModelSource | None = None, device: str | torch.device | None = None
+) -> Any:
+    """The standard deviation of the noise that `denoise` finds in an image, in the image's own units.
+
+    It is a float, or a `(B,)` tensor for a `(B, C, H, W)` one. Noise that varies over the image or
+    between channels gives its root mean square. `model` and `device` are as for `denoise`.
+
+    >>> import numpy as np
+    >>> 9 < measure_noise(np.random.default_rng(0).normal(128, 10, (64, 64)).astype(np.uint8)) < 11
+    True
+    """
+    unpacked = unpack(image)
+    pixels = unpacked.pixels.to(device_for(image, model, device))
+    with full_precision(pixels.device), torch.no_grad():
+        levels = torch.cat([noise_deviation(*each) for each in _with_models(pixels, model)]) * unpacked.scale
+    return levels.to(image.device) if isinstance(image, Tensor) and image.ndim == 4 else float(levels)
+
+
+def _with_models(pixels: Tensor, model: ModelSource | None) -> Iterator[tuple[Pipeline, Tensor]]:
+    """The batch, whole or image by image, with the model for each part."""
+    # A grey picture saved as RGB has the same noise in every channel, which the grey model expects.
+    is_grey = [
+        model is None and len(each) == 3 and torch.equal(each[0], each[1]) and torch.equal(each[0], each[2])
+        for each in pixels
+    ]
+    for images, grey in zip(pixels.split(1), is_grey, strict=True) if any(is_grey) else [(pixels, False)]:
+        images = _one_channel(images) if grey else images
+        source = ("colour" if images.shape[1] == 3 else "grey") if model is None else model
+        yield model_for(source, "denoise", images.device), images
 
 
 def _one_channel(images: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _NARROW_SPAN, _STRETCHED_SPAN = 0.25, 0.9
+_FAINTEST_BACKGROUND = 0.04
 _BLOCK = 4
 _MOST_ROWS_OF_BLOCKS = 128
 
@@ -26,7 +27,8 @@ def working_range(images: Tensor) -> tuple[Tensor, Tensor]:
     images = images.detach()
     block = min(_BLOCK, *images.shape[2:])
     stride = max(block, int((images.shape[2] * images.shape[3]) ** 0.5) // _MOST_ROWS_OF_BLOCKS)
-    low, high = _robust_range(images[..., ::stride, ::stride])
+    samples = images[..., ::stride, ::stride]
+    low, high = _robust_range(samples)
     # Noise alone carries pixels out of range, but hardly the means of blocks.
     smooth_low, smooth_high = _robust_range(F.avg_pool2d(images, block, stride))
     outside = (smooth_low < -0.3) | (smooth_high > 1.3)
@@ -37,7 +39,24 @@ def working_range(images: Tensor) -> tuple[Tensor, Tensor]:
     reach = (span * gain / 2).clamp_max(0.5)
     # A stretched picture keeps its brightness as far as it fits, since camera noise depends on it.
     placed = torch.where(outside, 0.5, middle.clamp(reach, 1 - reach))
-    return torch.where(outside | (gain > 1), middle + (0.5 - placed) / gain, 0.5), gain
+    centre = torch.where(outside | (gain > 1), middle + (0.5 - placed) / gain, 0.5)
+    return _with_background_stretched(samples, centre, gain)
+
+
+def _with_background_stretched(samples: Tensor, centre: Tensor, gain: Tensor) -> tuple[Tensor, Tensor]:
+    """A few bright stars can span the range, and leave the sky's noise far too faint for a model to see."""
+    values = samples.flatten(2)
+    lowest, low, high, highest = (
+        values.kthvalue(int(share * values.shape[2]) + 1).values[..., None, None]
+        for share in (0.02, 0.1, 0.9, 0.98)
+    )
+    middle, span = low / 2 + high / 2, (high - low).amax(1, keepdim=True)
+    # What is stretched out of range keeps its noise, so that may only happen to specks.
+    wanted = torch.minimum(_FAINTEST_BACKGROUND / span, 1 / (highest - lowest).amax(1, keepdim=True))
+    faint = (span > 1e-30) & (wanted > 2 * gain)
+    placed = to_working_range(middle, centre, gain).clamp(0.1, 0.9)
+    gain = torch.where(faint, wanted, gain)
+    return torch.where(faint, middle + (0.5 - placed) / gain, centre), gain
 
 
 def to_working_range(images: Tensor, centre: Tensor, gain: Tensor) -> Tensor:

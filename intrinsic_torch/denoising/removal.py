@@ -1,80 +1,122 @@
 """Applying a denoising model to images of any size, range and noise."""
 
-import torch
+import math
+
+import torch.nn.functional as F
 from torch import Tensor
 
+from intrinsic_torch.colour import luma
 from intrinsic_torch.denoising.exposure import to_working_range, working_range
-from intrinsic_torch.denoising.tiling import in_tiles, sample_windows
+from intrinsic_torch.denoising.measurement import estimated_profile
+from intrinsic_torch.denoising.tiling import Region, cells_of, in_tiles
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.experts.noise_gauge import noise_level, profile_planes, scaled_profile, white_profile
-from intrinsic_torch.experts.pipeline import Pipeline, pad_to_multiple
+from intrinsic_torch.experts.noise_profile import (
+    CELL,
+    noise_level,
+    overall_profile,
+    profile_planes,
+    scaled_profile,
+    white_profile,
+)
+from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.experts.quantised import eight_bits, mosaics
-from intrinsic_torch.models import model_for
 
 TILE = 768
 # The stronger the noise, the further the network looks. These keep tiles within a grey level of the whole.
 _HALO, _WIDE_HALO, _WIDE_HALO_ABOVE = 32, 48, 16 / 255
-_GAUGE_WINDOW = 96
-_GAUGE_WINDOWS_ACROSS = 8
 _STRONGEST_TRAINED_NOISE = 75 / 255
+# The most that a pixel may move, in deviations of the noise. Models with a local gauge also know hot pixels.
+_WHITE_LIMIT, _UNEVEN_LIMIT, _HOT_PIXEL_LIMIT = 5, 15, 100
 
 
-@torch.no_grad()
-def _gauged_profile(model: Pipeline, images: Tensor, centre: Tensor, gain: Tensor) -> Tensor:
-    """Models without a gauge borrow the shipped one."""
-    gauge = (
-        model.gauge or model_for("colour" if images.shape[1] == 3 else "grey", "denoise", images.device).gauge
-    )
-    assert gauge is not None
-    windows = sample_windows(images, _GAUGE_WINDOW, _GAUGE_WINDOWS_ACROSS)
-    windows = to_working_range(windows, centre[:, None], gain[:, None])
-    return torch.cat([gauge(pad_to_multiple(each, gauge.cell)[None]) for each in windows])
+def noise_deviation(model: Pipeline, images: Tensor) -> Tensor:
+    """The `(B,)` deviations of the noise that `model` finds in `(B, C, H, W)` floats, in their units."""
+    channels = model.architecture.channels
+    if images.shape[1] > channels:
+        planes = noise_deviation(model, images.flatten(0, 1)[:, None])
+        return planes.view(len(images), -1).square().mean(1).sqrt()
+    images = images.expand(-1, channels, -1, -1)
+    centre, gain = working_range(images)
+    level = noise_level(overall_profile(estimated_profile(model, images, centre, gain)))
+    return (level * _varies(images) / gain).flatten()
 
 
 def remove_noise(
-    model: Pipeline, images: Tensor, sigma: float | None, strength: float = 1.0, tile: int = TILE
+    model: Pipeline,
+    images: Tensor,
+    sigma: float | None,
+    strength: float = 1.0,
+    colour_strength: float | None = None,
+    tile: int = TILE,
 ) -> Tensor:
-    """Denoise `(B, C, H, W)` floats. `sigma` is in their units; None measures the noise in each image."""
+    """Denoise `(B, C, H, W)` floats. `sigma` is in their units; None measures the noise in each image.
+
+    The result has the luma that `strength` gives, and the chroma that `colour_strength` gives.
+    """
+    if colour_strength is None or colour_strength == strength or images.shape[1] == 1:
+        return _denoised(model, images, sigma, strength, tile)
+    strengths = strength, colour_strength
+    # Strengths up to 1 are shares of one estimate.
+    noise = {
+        each: images - _denoised(model, images, sigma, each, tile) for each in {max(s, 1) for s in strengths}
+    }
+    brightness, colour = (noise[max(each, 1)] * min(each, 1) for each in strengths)
+    return images - colour - luma(brightness - colour)
+
+
+def _denoised(model: Pipeline, images: Tensor, sigma: float | None, strength: float, tile: int) -> Tensor:
     architecture, channels = model.architecture, images.shape[1]
     if channels > architecture.channels:
-        return remove_noise(model, images.flatten(0, 1)[:, None], sigma, strength, tile).view_as(images)
+        return _denoised(model, images.flatten(0, 1)[:, None], sigma, strength, tile).view_as(images)
     if channels < architecture.channels:
         # Three equal channels do not hold white noise, so a given sigma cannot describe them.
         if sigma is not None:
             raise InputError("a colour model takes no sigma for a grey image: leave out sigma, or the model")
-        return remove_noise(model, images.expand(-1, 3, -1, -1), None, strength, tile).mean(1, keepdim=True)
+        return _denoised(model, images.expand(-1, 3, -1, -1), None, strength, tile).mean(1, keepdim=True)
 
     centre, gain = working_range(images)
     if sigma is None:
-        profile = _gauged_profile(model, images, centre, gain)
+        profile = estimated_profile(model, images, centre, gain)
     else:
         profile = white_profile(sigma * gain.flatten(), channels)
     profile = scaled_profile(profile, max(strength, 1))
     # Scale the picture until its noise is one that the model knows.
-    level = noise_level(profile).clamp_min(1e-12)[:, None]
+    level = noise_level(overall_profile(profile)).clamp_min(1e-12)
     rescale = (
         architecture.sigma / level if architecture.sigma else (_STRONGEST_TRAINED_NOISE / level).clamp_max(1)
     )
-    rescale = rescale[..., None, None]
     # No pixel moves by more than noise of this profile could have moved it, so clean images stay as they are.
-    limit = (level * (5 + 10 * profile[:, -1:]))[..., None, None]
-    profile = scaled_profile(profile, rescale[..., 0, 0])
-    low, high = images.detach().flatten(2).aminmax(dim=2)
-    share = min(strength, 1) * (high > low).any(1).view(-1, 1, 1, 1) / gain
+    uneven_limit = _HOT_PIXEL_LIMIT if architecture.local_gauge else _UNEVEN_LIMIT
+    limits = noise_level(profile) * (_WHITE_LIMIT + (uneven_limit - _WHITE_LIMIT) * profile[:, -1:])
+    profile = scaled_profile(profile, rescale)
+    share = min(strength, 1) * _varies(images) / gain
+    is_local = profile.shape[2:] != (1, 1)
 
-    def clean(piece: Tensor, items: slice) -> Tensor:
+    def clean(piece: Tensor, region: Region) -> Tensor:
+        items = region[0]
+        cells = cells_of(region, CELL) if is_local else items
         working = (to_working_range(piece, centre[items], gain[items]) - 0.5) * rescale[items]
-        noise = model(working, profile_planes(profile[items], working) if architecture.context else None)
-        return piece - (noise / rescale[items]).clamp(-limit[items], limit[items]) * share[items]
+        noise = model(working, profile_planes(profile[cells]) if architecture.context else None)
+        limit = limits[cells]
+        if is_local:
+            limit = F.interpolate(limit, scale_factor=CELL, mode="bilinear")
+            limit = limit[..., : piece.shape[2], : piece.shape[3]]
+        return piece - (noise / rescale[items]).clamp(-limit, limit) * share[items]
 
-    multiple = max(stage.size_multiple for stage in model.stages)
+    multiple = math.lcm(CELL if is_local else 1, *(stage.size_multiple for stage in model.stages))
     halo = _WIDE_HALO if profile[:, :-1].max() > _WIDE_HALO_ABOVE else _HALO
     with eight_bits(model, lambda: _calibrate(model)):
         return in_tiles(clean, images, tile, halo, multiple)
+
+
+def _varies(images: Tensor) -> Tensor:
+    """`(B, 1, 1, 1)`: false for an image of one colour, which has no noise."""
+    planes = images.detach().flatten(2)
+    return (planes.amax(2) > planes.amin(2)).any(1).view(-1, 1, 1, 1)
 
 
 def _calibrate(model: Pipeline) -> None:
     architecture, sigmas = model.architecture, [0.01, 0.06, 0.2, 0.35]
     images = mosaics(architecture.channels, sigmas) - 0.5
     profile = white_profile(images.new_tensor(sigmas), architecture.channels)
-    model(images, profile_planes(profile, images) if architecture.context else None)
+    model(images, profile_planes(profile) if architecture.context else None)

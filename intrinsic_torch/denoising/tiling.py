@@ -6,6 +6,9 @@ from itertools import product
 import torch
 from torch import Tensor
 
+Region = tuple[slice, slice, slice, slice]
+"""An index into `(B, C, H, W)` images."""
+
 
 def _spans(length: int, tile: int, halo: int, multiple: int) -> Iterator[tuple[slice, slice, slice]]:
     """Even pieces of one axis: what to read, which part of that to keep, and where it belongs."""
@@ -16,10 +19,21 @@ def _spans(length: int, tile: int, halo: int, multiple: int) -> Iterator[tuple[s
         yield slice(first, end + halo), slice(start - first, end - first), slice(start, end)
 
 
+def cells_of(region: Region, cell: int) -> Region:
+    """The same region in a map that has one value for each square of `cell` pixels."""
+    rows, columns = (slice(each.start // cell, -(-each.stop // cell)) for each in region[2:])
+    return region[0], region[1], rows, columns
+
+
 def in_tiles(
-    compute: Callable[[Tensor, slice], Tensor], images: Tensor, tile: int, halo: int, multiple: int
+    compute: Callable[[Tensor, Region], Tensor],
+    images: Tensor,
+    tile: int,
+    halo: int,
+    multiple: int,
+    cell: int = 1,
 ) -> Tensor:
-    """Assemble `compute(piece, items)` over `(B, C, H, W)` images; `items` says which it is given.
+    """Assemble `compute(images[region], region)`, which has one value for each square of `cell` pixels.
 
     Pieces overlap by `halo` and start at multiples of `multiple`, so that a strided network sees the
     same grid in each. Small images go through several at a time.
@@ -29,10 +43,15 @@ def in_tiles(
     together = max(tile * tile // (height * width), 1)
     groups = [slice(start, start + together) for start in range(0, len(images), together)]
     pieces = product(groups, _spans(height, tile, halo, multiple), _spans(width, tile, halo, multiple))
-    result = torch.empty_like(images)
+    result, every = None, slice(None)
     for items, (read_rows, keep_rows, rows), (read_columns, keep_columns, columns) in pieces:
-        piece = compute(images[items, :, read_rows, read_columns], items)
-        result[items, :, rows, columns] = piece[..., keep_rows, keep_columns]
+        region = items, every, read_rows, read_columns
+        piece = compute(images[region], region)
+        if result is None:
+            result = piece.new_empty(len(images), piece.shape[1], -(-height // cell), -(-width // cell))
+        kept = piece[cells_of((every, every, keep_rows, keep_columns), cell)]
+        result[cells_of((items, every, rows, columns), cell)] = kept
+    assert result is not None
     return result
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import zip_longest
 
 from intrinsic_torch.data import folder, photos
 from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.mit import mit
+from intrinsic_torch.data.open_photos import clean_photos
 from intrinsic_torch.data.polyu import polyu
+from intrinsic_torch.data.sidd import sidd
 from intrinsic_torch.data.splits import SPLITS, choose
 from intrinsic_torch.data.synthetic.paper import crumpled_paper, simple_shapes
 from intrinsic_torch.errors import InputError
@@ -20,6 +23,7 @@ def denoising_pairs(data: DataConfig, split: str, *, grey: bool) -> list[Pair]:
         "bsd": lambda: photos.bsd(split, data.root, grey=grey),
         "bsd_paper": lambda: photos.bsd_paper(split, data.root),
         "set12": lambda: photos.public_photos("Set12", data.root) if split == "test" else sets["bsd"](),
+        "open": lambda: sets["bsd"]() if split == "test" else _open_pairs(data, split),
         "polyu": lambda: polyu(split, data.root),
         "folder": lambda: folder.denoising_folder(split, _own_root(data)),
     }
@@ -49,6 +53,12 @@ def _load(data: DataConfig, sets: dict[str, Callable[[], list[Pair]]]) -> list[P
     if data.root is not None and data.name in ("photos", "paper"):
         raise InputError(f"data.root: the {data.name} set is built in; for your own files add data=folder")
     return sets[data.name]()[: data.limit]
+
+
+def _open_pairs(data: DataConfig, split: str) -> list[Pair]:
+    """Photos and phone pairs in turn, so that `data.limit` keeps some of each."""
+    both = zip_longest(clean_photos(split, data.root, data.limit), sidd(split, data.root, data.limit))
+    return [pair for each in both for pair in each if pair is not None]
 
 
 def _own_root(data: DataConfig) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.experts.noise_gauge import profile_size
+from intrinsic_torch.experts.noise_profile import profile_size
 from intrinsic_torch.solver.filters import BANKS
 from intrinsic_torch.solver.strategies import PRECONDITIONERS
 
@@ -75,6 +75,8 @@ class Architecture:
     sigma: float = 0.0
     # What a shading model is for, which sets how its albedo is exposed.
     subject: str = "scene"
+    # Whether the gauge gives a profile for each part of the image, not one for the whole.
+    local_gauge: bool = False
 
     def __post_init__(self) -> None:
         _require_choice("task", self.task, TASKS)
@@ -88,6 +90,8 @@ class Architecture:
             raise InputError(
                 f"a noise gauge needs a width of 2 or more and context={profile_size(self.channels)}"
             )
+        if not isinstance(self.local_gauge, bool):
+            raise InputError("local_gauge must be true or false")
         if type(self.sigma) not in (int, float) or not 0 <= self.sigma <= 1:
             raise InputError(f"a model's sigma must lie between 0 and 1; got {self.sigma!r:.40}")
         if self.channels != 1 and any(stage.descriptor != "learned" for stage in self.stages):

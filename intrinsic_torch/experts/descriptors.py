@@ -41,11 +41,25 @@ def _blocks(width: int, count: int) -> nn.Sequential:
 
 
 def _add_spread(fine: Tensor, coarse: Tensor) -> Tensor:
-    """Add a channels-last pixel shuffle of `coarse`, in which whole feature vectors move together."""
+    """Add a channels-last pixel shuffle of `coarse`, in which whole feature vectors move together.
+
+    `fine` may be overwritten.
+    """
     batch, _, height, width = coarse.shape
     cells = coarse.movedim(1, -1).reshape(batch, height, width, 2, -1).transpose(2, 3)
-    total = fine.movedim(1, -1).reshape(cells.shape) + cells
+    total = fine.movedim(1, -1).reshape(cells.shape)
+    # Fresh memory costs more than the sum does, but a backward pass needs `fine` as it is.
+    total = total + cells if torch.is_grad_enabled() else total.add_(cells)
     return total.reshape(batch, 2 * height, 2 * width, -1).movedim(-1, 1)
+
+
+def _at_half_size(context: Tensor, pictures: Tensor) -> Tensor:
+    size = [side // 2 for side in pictures.shape[2:]]
+    if context.shape[2:] == pictures.shape[2:]:
+        return F.avg_pool2d(context, 2)
+    if context.shape[2:] == (1, 1):
+        return context.expand(-1, -1, *size)
+    return F.interpolate(context, size, mode="bilinear")
 
 
 class LearnedDescriptor(nn.Module):
@@ -78,7 +92,7 @@ class LearnedDescriptor(nn.Module):
         planes = F.pixel_unshuffle(pictures, 2)
         count = planes.shape[1]
         if context is not None:
-            planes = torch.cat([planes, F.avg_pool2d(context, 2)], 1)
+            planes = torch.cat([planes, _at_half_size(context, pictures)], 1)
         planes = F.pad(planes, (1, 1, 1, 1), mode="replicate").contiguous(memory_format=torch.channels_last)
         features = self._level(self.entry(planes * self.gain), 0)
         filters = self._zero_mean_filters()

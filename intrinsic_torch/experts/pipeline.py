@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.descriptors import LearnedDescriptor, PatchDescriptor
 from intrinsic_torch.experts.mixture import ExpertBoost
-from intrinsic_torch.experts.noise_gauge import NoiseGauge
+from intrinsic_torch.experts.noise_gauge import LocalGauge, NoiseGauge
 from intrinsic_torch.solver.filters import named_bank
 from intrinsic_torch.solver.reconstruction import least_squares
 from intrinsic_torch.solver.strategies import FixedSteps, ToTolerance
@@ -82,7 +82,8 @@ class Stage(nn.Module):
         batch, _, height, width = pictures.shape
         cell, multiple = self.descriptor.cell, self.descriptor.size_multiple
         pictures = pad_to_multiple(pictures, multiple)
-        context = None if context is None else pad_to_multiple(context, multiple)
+        if context is not None and context.shape[2:] == (height, width):
+            context = pad_to_multiple(context, multiple)
         columns = pictures.shape[3] // cell
 
         def as_planes(bands: Sequence[Tensor]) -> list[Tensor]:
@@ -116,7 +117,9 @@ class Stage(nn.Module):
         def shrink(planes: Tensor) -> Tensor:
             return F.avg_pool2d(pad_to_multiple(planes, reduction), reduction)
 
-        constraints = self.constraints(shrink(pictures), None if context is None else shrink(context))
+        if context is not None and context.shape[2:] == (height, width):
+            context = shrink(context)
+        constraints = self.constraints(shrink(pictures), context)
         coarse = self.solve(*constraints, None if mask is None else shrink(mask.float()) > 0)
         return F.interpolate(coarse, scale_factor=reduction, mode="bilinear")[..., :height, :width]
 
@@ -135,8 +138,9 @@ class Pipeline(nn.Module):
             for index, layout in enumerate(architecture.stages)
         ]
         self.stages = cast(Sequence[Stage], nn.ModuleList(stages))
+        gauge = LocalGauge if architecture.local_gauge else NoiseGauge
         self.gauge = (
-            NoiseGauge(architecture.channels, architecture.gauge_width) if architecture.gauge_width else None
+            gauge(architecture.channels, architecture.gauge_width) if architecture.gauge_width else None
         )
 
     def estimates(
@@ -149,5 +153,8 @@ class Pipeline(nn.Module):
         return estimates
 
     def forward(self, image: Tensor, context: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
-        """The component of a `(B, C, H, W)` image. The context and the mask are planes of its size."""
+        """The component of a `(B, C, H, W)` image.
+
+        The mask is a plane of its size. So is the context, or else a coarser grid that is stretched over it.
+        """
         return self.estimates(image, context, mask)[-1]

@@ -9,11 +9,14 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from skimage.data import astronaut
 
+from intrinsic_torch.data import noises
 from intrinsic_torch.data.batches import Crops, Pair
-from intrinsic_torch.data.camera import gaussian_blur, jpeg, photograph
+from intrinsic_torch.data.camera import Draws, gaussian_blur, jpeg, photograph
+from intrinsic_torch.data.folder import TwoShots
 from intrinsic_torch.data.noisy import NoiseMix, NoisyCrops
 from intrinsic_torch.data.photos import clean_pair
-from intrinsic_torch.experts.noise_gauge import measured_profile
+from intrinsic_torch.data.synthetic.graphics import GRAPHICS
+from intrinsic_torch.experts.noise_profile import measured_profile, noise_level, overall_profile
 
 
 def as_tensor(array):
@@ -61,3 +64,80 @@ def test_batches_state_their_noise_truly(device, channels):
     assert batch.observed.shape == batch.target.shape == (40, channels, 48, 48)
     ratio = measured_profile(batch.observed - batch.target)[:, 0] / batch.context[:, 0]
     assert float(ratio.nanmedian()) == pytest.approx(1, abs=0.03)
+
+
+KINDS = ["white", "stars", *noises.NOISES]
+PHOTO = as_tensor(astronaut())[0]
+
+
+def only(kind, channels, size=32):
+    mix = NoiseMix(**{"white": 0, "camera": 0, "real": 0, kind: 1, "graphics": 0.3})
+    return NoisyCrops([clean_pair("a", PHOTO[:channels])], mix, channels, size, torch.device("cpu"))
+
+
+def draws(count):
+    return Draws(count, torch.Generator().manual_seed(0))
+
+
+@pytest.fixture(autouse=True)
+def quick_text(monkeypatch):
+    monkeypatch.setattr(NoisyCrops, "_text", (torch.rand(2, 1, 256, 256) < 0.2).float())
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_noise_is_seeded_and_labelled_with_its_strength(kind, channels):
+    batch, again = (only(kind, channels)(24, torch.Generator().manual_seed(0)) for _ in range(2))
+    assert batch.observed.shape == batch.target.shape == (24, channels, 32, 32)
+    torch.testing.assert_close(batch.tensors(), again.tensors(), atol=0, rtol=0)
+    noise, labels = batch.observed - batch.target, noise_level(overall_profile(batch.context[:, :-1]))
+    deviations = noise.var((2, 3), correction=0).mean(1).sqrt()
+    torch.testing.assert_close(labels.flatten(), deviations, rtol=0.02, atol=1e-6)
+    assert (deviations.median() > 0.005) == (kind != "none")
+    assert (batch.context[:, -1] >= 0).any() == (kind == "white")
+
+
+@given(count=st.integers(1, 12), seed=st.integers(0, 99))
+def test_a_batch_has_the_size_asked_for_however_many_kinds_share_it(count, seed):
+    mix = NoiseMix(**dict.fromkeys(KINDS, 0.1), graphics=0.5)
+    crops = NoisyCrops([clean_pair("a", PHOTO)], mix, 3, 20, torch.device("cpu"))
+    batch = crops(count, torch.Generator().manual_seed(seed))
+    assert all(len(each) == count and each.isfinite().all() for each in batch.tensors().values())
+
+
+def test_shot_noise_grows_with_the_light():
+    noisy, clean = noises.photons(torch.linspace(0.2, 0.9, 64).expand(64, 1, 64, 64), draws(64))
+    noise = noisy - clean
+    assert (noise[..., -8:].std((1, 2, 3)) / noise[..., :8].std((1, 2, 3))).median() > 1.5
+
+
+def test_grain_bands_and_hot_pixels_have_their_traits():
+    flat = torch.full((32, 1, 64, 64), 0.4)
+    grain, bands, hot = (
+        make(flat, draws(32))[0] - 0.4 for make in (noises.grain, noises.banding, noises.hot_pixels)
+    )
+    every = (1, 2, 3)
+    assert ((grain * grain.roll(1, 3)).mean(every) / grain.var(every)).median() > 0.4
+    lines = torch.maximum(bands.mean(2).std((1, 2)), bands.mean(3).std((1, 2)))
+    assert (lines / bands.std(every)).min() > 0.18  # white noise gives an eighth
+    assert (hot.abs().amax(every) / hot.abs().flatten(1).median(1).values).median() > 15
+
+
+def test_the_label_follows_noise_that_varies_over_the_image():
+    noise = torch.cat([0.01 * torch.randn(1, 3, 64, 32), 0.1 * torch.randn(1, 3, 64, 32)], 3)
+    levels = noise_level(measured_profile(noise)).mean(2).flatten()
+    assert levels[[1, -2]].tolist() == pytest.approx([0.01, 0.1], rel=0.05)
+
+
+@pytest.mark.parametrize("kind", range(len(GRAPHICS)))
+def test_graphics_have_sharper_detail_than_photos(kind):
+    pictures = only("white", 3, 48).graphics(kind, draws(32))
+    assert pictures.shape == (32, 3, 48, 48) and pictures.min() >= 0 and pictures.max() <= 1 + 1e-6
+    assert (pictures.diff().abs() > 0.3).float().mean() > 2 * (PHOTO.diff().abs() > 0.3).float().mean()
+
+
+@pytest.mark.parametrize(("kind", "target_sigma"), [(Pair, 0), (TwoShots, 0.05)])
+def test_a_pair_is_labelled_with_the_noise_of_one_shot(kind, target_sigma):
+    pair = kind("a", *(PHOTO + sigma * torch.randn_like(PHOTO) for sigma in (0.05, target_sigma)))
+    batch = NoisyCrops([pair], NoiseMix(), 3, 48, torch.device("cpu"))(16, torch.Generator().manual_seed(0))
+    assert float(noise_level(batch.context[:, :-1]).median()) == pytest.approx(0.05, rel=0.03)

@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
+from intrinsic_torch.data import open_photos, sidd
+from intrinsic_torch.data.downloads import PublicSet
 from intrinsic_torch.data.mit import FOLDS, mit, mit_objects
 from intrinsic_torch.data.photos import bsd_paper, embedded_photos
 from intrinsic_torch.data.polyu import polyu
@@ -55,3 +59,21 @@ def test_the_other_lights_multiply_back_to_their_photos(shared_data):
     for pair in relit:
         inside = pair.mask[0]
         torch.testing.assert_close((pair.target * pair.albedo).mean(0)[inside], pair.observed.mean(0)[inside])
+
+
+def test_only_odd_sidd_images_are_listed_and_their_splits_do_not_meet(monkeypatch):
+    monkeypatch.setattr(PublicSet, "folder_with", lambda *_: Path())
+    monkeypatch.setattr(sidd, "read_pixels", lambda path: path)
+    train, validation, test = (sidd.sidd(split) for split in SPLITS)
+    assert (len(train), len(validation), len(test)) == (600, 40, 0)
+    files = {each.as_posix() for pair in train + validation for each in (pair.observed, pair.target)}
+    assert files == set(sidd.SIDD.files)
+    assert all(int(pair.name.partition("_")[0]) % 2 for pair in train + validation)
+
+
+def test_no_open_photo_both_trains_and_validates(monkeypatch):
+    read = []
+    monkeypatch.setattr(PublicSet, "folder_with", lambda source, *_: Path(source.name))
+    monkeypatch.setattr(open_photos, "read_pixels", lambda path: read.append(path) or torch.zeros(3, 4, 4))
+    assert [len(open_photos.clean_photos(split)) for split in SPLITS] == [957, 54, 55]
+    assert len(set(read)) == len(read)

@@ -4,11 +4,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from skimage import data
 from skimage.metrics import peak_signal_noise_ratio
 from skimage.restoration import denoise_nl_means
 
-from intrinsic_torch import InputError, denoise, load_model
+from intrinsic_torch import InputError, denoise, load_model, measure_noise, models
+from intrinsic_torch.colour import luma
 from intrinsic_torch.data.camera import photograph
 from intrinsic_torch.data.photos import public_photos
 from intrinsic_torch.data.polyu import polyu
@@ -98,7 +100,7 @@ def test_tiled_is_within_a_grey_level_of_whole(kind, sigma):
 def test_tiles_cover_every_pixel_of_every_image(height, width, count):
     images, offsets = torch.rand(count, 1, height, width), torch.arange(count).view(-1, 1, 1, 1)
     assert torch.equal(
-        in_tiles(lambda piece, items: piece + offsets[items], images, 24, 5, 4), images + offsets
+        in_tiles(lambda piece, region: piece + offsets[region[0]], images, 24, 5, 4), images + offsets
     )
 
 
@@ -157,3 +159,68 @@ def test_the_fixed_solver_steps_are_as_good_as_the_exact_solve(kind):
     exact = denoise(image, 0.15, model=model)
     assert decibels(exact, quick) > 48
     assert decibels(PHOTOS[kind], quick) > decibels(PHOTOS[kind], exact) - 0.02
+
+
+@pytest.mark.parametrize("model", [None, "grey"])
+@pytest.mark.parametrize(("strength", "colour_strength"), [(0, 1), (1, 0.3), (0.5, 2), (2, 1.5)])
+def test_brightness_and_colour_each_follow_their_own_strength(model, strength, colour_strength):
+    image = torch.tensor(noisy(PHOTOS["colour"][:48, :48], 0.05)).permute(2, 0, 1).float()
+    found = denoise(image, strength=strength, colour_strength=colour_strength, model=model)
+    brightness, colour = (denoise(image, strength=each, model=model) for each in (strength, colour_strength))
+    torch.testing.assert_close(luma(found), luma(brightness))
+    torch.testing.assert_close(found - luma(found), colour - luma(colour))
+    with pytest.raises(InputError, match="colour_strength"):
+        denoise(image, colour_strength=-1)
+
+
+@pytest.mark.parametrize("kind", PHOTOS)
+@pytest.mark.parametrize("model", [None, "grey", "denoise_small"])
+@pytest.mark.parametrize(
+    ("scale", "dtype"), [(255, np.uint8), (65535, np.uint16), (900, np.uint16), (1, float)]
+)
+def test_noise_is_measured_in_the_images_own_units(kind, model, scale, dtype):
+    image = (noisy(0.2 + 0.6 * PHOTOS[kind], 0.04) * scale).astype(dtype)
+    found = measure_noise(image, model=model)
+    assert isinstance(found, float)
+    assert found == pytest.approx(0.04 * scale, rel=0.1)
+
+
+@pytest.mark.parametrize("model", [None, "denoise_small"])
+def test_each_image_of_a_batch_is_measured_alone(model, device):
+    sigmas = torch.tensor([0, 0.02, 0.1], device=device)
+    batch = 0.5 + sigmas.view(3, 1, 1, 1) * torch.randn(3, 3, 64, 64, device=device)
+    batch[1] = batch[1, :1]
+    found = measure_noise(batch, model=model)
+    torch.testing.assert_close(found, sigmas, rtol=0.1, atol=0)
+    assert found.tolist() == pytest.approx([measure_noise(each, model=model) for each in batch])
+
+
+def test_a_model_with_no_gauge_needs_no_other_model(monkeypatch):
+    model, clean = load_model("denoise_small"), PHOTOS["grey"]
+    models._cached_model.cache_clear()
+    monkeypatch.setattr(models, "load_model", None)
+    image = noisy(clean, 0.05)
+    assert measure_noise(np.pad(image, 100), model=model) == pytest.approx(0.05, rel=0.1)
+    told = decibels(clean, denoise(image, 0.05, model=model))
+    assert decibels(clean, denoise(image, model=model)) > told - 0.1
+
+
+@given(height=st.integers(1, 20), width=st.integers(1, 20), model=st.sampled_from(["grey", "denoise_small"]))
+def test_noise_can_be_measured_at_any_size(height, width, model):
+    assert 0 <= measure_noise(torch.rand(1, height, width), model=model) < 2
+
+
+def test_faint_stars_survive_beside_bright_ones_in_16_bits():
+    points, places = np.zeros((200, 200)), np.random.default_rng(1).integers(5, 195, (2, 30))
+    points[*places] = np.r_[np.full(20, 100), np.geomspace(1000, 50_000, 10)]
+    stars = gaussian_filter(points, 1) * 2 * np.pi
+    found = denoise(noisy(stars + 700, 10).round().astype(np.uint16)) - 700.0
+    assert np.mean(found[points == 100] / stars[points == 100]) > 0.8
+    assert found[stars < 0.1].std() < 5
+
+
+def test_a_bright_subject_on_a_quiet_background_is_denoised():
+    clean = PHOTOS["grey"][:56, :56]
+    image = noisy(np.zeros((192, 192)), 1e-4)
+    image[:56, :56] = noisy(clean, 0.05)
+    assert decibels(clean, denoise(image, 0.05)[:56, :56]) > decibels(clean, image[:56, :56]) + 4

@@ -1,15 +1,22 @@
+import numpy as np
 import pytest
+import torch
+from PIL import Image
+from skimage import data
 
+from intrinsic_torch import load_model, measure_noise
 from intrinsic_torch.experiments.main import main
+from intrinsic_torch.training import trainer
+
+TINY = ["stage.widths=[8,8]", "stage.blocks=[1,1]", "gauge_width=4", "crop=32", "train.warmup_steps=2"]
+EMBEDDED = ["data=photos", "data.limit=1", "sigmas=[25]", "crops_of_each_kind=2"]
 
 
 @pytest.mark.parametrize("name", ["grey", "colour"])
 def test_a_short_run_of_a_shipped_experiment_learns_to_denoise(name, run, tmp_path):
-    tiny = ["stage.widths=[8,8]", "stage.blocks=[1,1]", "gauge_width=4", "crop=32", "train.warmup_steps=2"]
-    data = ["data=photos", "data.limit=1", "sigmas=[25]"]
-    scores = run(
-        "train", tmp_path, f"experiment={name}", *tiny, *data, "train.steps=80", "train.learning_rate=0.01"
-    )
+    steps = ["train.steps=130", "train.learning_rate=0.01"]
+    scores = run("train", tmp_path, f"experiment={name}", *TINY, *EMBEDDED, *steps)
+    assert {"psnr_photons", "psnr_stars", "psnr_halftone"} < scores["model"].keys()
     assert scores["model"]["psnr_25"] > scores["input"]["psnr_25"] + 4
 
 
@@ -17,3 +24,41 @@ def test_a_short_run_of_a_shipped_experiment_learns_to_denoise(name, run, tmp_pa
 def test_a_setting_that_cannot_work_is_named(setting, tmp_path, capsys):
     assert main("train", ["experiment=grey", setting, f"hydra.run.dir={tmp_path}"]) == 1
     assert setting.split(".")[1].split("=")[0] in capsys.readouterr().err
+
+
+def test_an_interrupted_run_resumes_to_the_same_model(run, tmp_path, monkeypatch):
+    overrides = ["experiment=grey", *TINY, *EMBEDDED, "crops_of_each_kind=0", "bulk=2", "device=cpu"]
+    overrides += ["train.steps=6", "train.checkpoint_seconds=0"]
+    run("train", tmp_path / "unbroken", *overrides)
+    save = trainer._State.save
+
+    def save_and_stop(state, path):
+        save(state, path)
+        if state.step == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(trainer._State, "save", save_and_stop)
+    assert main("train", [*overrides, f"hydra.run.dir={tmp_path / 'resumed'}"]) == 130
+    run("train", tmp_path / "resumed", *overrides)
+    models = [load_model(tmp_path / each / "model.safetensors") for each in ("unbroken", "resumed")]
+    torch.testing.assert_close(*(each.state_dict() for each in models), atol=0, rtol=0)
+
+
+def test_fine_tuning_on_two_noisy_shots_learns_the_noise_of_one(run, tmp_path):
+    """Banding, which the shipped model leaves. Rows and pixels together have a deviation of 10."""
+    dice = np.random.default_rng(0)
+
+    def shot(index):
+        clean = data.camera()[60 * index :, 150:][:96, :96].clip(40, 215)
+        return (clean + dice.normal(0, 6, clean.shape) + dice.normal(0, 8, (96, 1))).round().astype(np.uint8)
+
+    (tmp_path / "pairs").mkdir()
+    for index in range(5):
+        for role in ("first", "second"):
+            Image.fromarray(shot(index)).save(tmp_path / f"pairs/{index}_{role}.png")
+    settings = ["channels=1", "crop=32", "train.steps=60", "train.learning_rate=0.001"]
+    scores = run(
+        "train", tmp_path / "run", "experiment=finetune", f"data.root={tmp_path / 'pairs'}", *settings
+    )
+    assert scores["model"]["psnr"] > scores["before"]["psnr"] + 0.3
+    assert measure_noise(shot(2), model=tmp_path / "run/model.safetensors") == pytest.approx(10, rel=0.15)

@@ -10,7 +10,12 @@ from skimage import data
 from intrinsic_torch import decompose, denoise, load_model
 from intrinsic_torch.experts import descriptors
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
-from intrinsic_torch.experts.noise_gauge import measured_profile, noise_level, white_profile
+from intrinsic_torch.experts.noise_profile import (
+    measured_profile,
+    noise_level,
+    overall_profile,
+    white_profile,
+)
 from intrinsic_torch.experts.pipeline import Pipeline
 
 SMALL = {"widths": [8, 8], "blocks": [1, 1], "n_experts": 4}
@@ -48,7 +53,7 @@ def test_experts_that_know_the_derivatives_give_back_the_image():
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_white_noise_has_a_flat_profile(channels):
-    measured = measured_profile(0.1 * torch.randn(1, channels, 600, 600))
+    measured = overall_profile(measured_profile(0.1 * torch.randn(1, channels, 600, 600)))
     torch.testing.assert_close(
         measured[:, :-1], white_profile(torch.tensor([0.1]), channels)[:, :-1], atol=0.004, rtol=0
     )
@@ -56,7 +61,9 @@ def test_white_noise_has_a_flat_profile(channels):
 
 def test_the_noise_level_is_the_deviation_of_a_pixel():
     noise = 0.1 * torch.randn(1, 1, 200, 200) + 0.03 * torch.randn(1, 3, 200, 200)
-    assert float(noise_level(measured_profile(noise))) == pytest.approx(float(noise.std()), rel=0.01)
+    assert float(noise_level(overall_profile(measured_profile(noise)))) == pytest.approx(
+        float(noise.std()), rel=0.01
+    )
 
 
 @given(height=st.integers(1, 40), width=st.integers(1, 40), samples=st.integers(1, 2000))

@@ -47,11 +47,18 @@ class Stock:
 
 def make_stock(photos: Sequence[Tensor], device: torch.device, sheets: int = 96, seed: int = 0) -> Stock:
     """Render the text and prepare `photos`, each `(C, H, W)` sRGB from 0 to 1."""
-    dice = random.Random(seed)
-    sizes = torch.logspace(math.log10(SMALLEST_TYPE), math.log10(LARGEST_TYPE), sheets).tolist()
-    text = torch.stack([_text_sheet(size, dice) for size in sizes]).to(device)
+    text = text_sheets(sheets, seed).to(device)
     squares = srgb_to_linear(torch.stack([_square(photo.to(device)) for photo in photos])) + BLACK
     return Stock(text, squares, _flatten(squares))
+
+
+def text_sheets(
+    count: int, seed: int = 0, smallest: float = SMALLEST_TYPE, largest: float = LARGEST_TYPE
+) -> Tensor:
+    """Ink coverage `(count, 1, SIDE, SIDE)`, from the smallest type size, in pixels, to the largest."""
+    dice = random.Random(seed)
+    sizes = torch.logspace(math.log10(smallest), math.log10(largest), count).tolist()
+    return torch.stack([_text_sheet(size, dice) for size in sizes])
 
 
 def _text_sheet(size: float, dice: random.Random) -> Tensor:
