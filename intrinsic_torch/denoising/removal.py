@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -12,6 +13,7 @@ from intrinsic_torch.denoising.tiling import Region, cells_of, in_tiles
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.noise_profile import (
     CELL,
+    measured_profile,
     noise_level,
     overall_profile,
     profile_planes,
@@ -116,7 +118,16 @@ def _varies(images: Tensor) -> Tensor:
 
 
 def _calibrate(model: Pipeline) -> None:
-    architecture, sigmas = model.architecture, [0.01, 0.06, 0.2, 0.35]
-    images = mosaics(architecture.channels, sigmas) - 0.5
-    profile = white_profile(images.new_tensor(sigmas), architecture.channels)
-    model(images, profile_planes(profile) if architecture.context else None)
+    """White noise, and noise that neighbours share, as a camera's is: each wakes features of its own."""
+    channels, sigmas = model.architecture.channels, [0.01, 0.06, 0.2, 0.35]
+    white = mosaics(channels, sigmas)
+    soft, clean = (
+        F.interpolate(mosaics(channels, each, side=24), scale_factor=2, mode="bilinear")
+        for each in ([0.01, 0.05, 0.15, 0.3], [0.0] * 4)
+    )
+    profiles = (
+        white_profile(white.new_tensor(sigmas), channels),
+        overall_profile(measured_profile(soft - clean)),
+    )
+    context = profile_planes(torch.cat(profiles)) if model.architecture.context else None
+    model(torch.cat([white, soft]) - 0.5, context)

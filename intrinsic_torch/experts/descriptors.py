@@ -79,6 +79,10 @@ class LearnedDescriptor(nn.Module):
         # A level's blocks are split between the way down and the way up.
         self.descent = nn.ModuleList(map(_blocks, widths, [count // 2 for count in blocks]))
         self.ascent = nn.ModuleList(map(_blocks, widths, [count - count // 2 for count in blocks]))
+        # Its errors would pass straight into the regressors.
+        for last in list(self.ascent[0].children())[-1:]:
+            assert isinstance(last, Residual)
+            last.keeps_float = True
         self.shrink = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
         self.grow = nn.ModuleList(
             nn.Conv2d(coarse, 4 * fine, 1, bias=False) for fine, coarse in pairwise(widths)

@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 
 # Without VNNI, the products of two neighbouring channels are summed in 16 bits. This cannot overflow them.
 _LARGEST_PAIR = 126
@@ -28,7 +29,12 @@ _prepared: WeakKeyDictionary[nn.Module, tuple[object, list[list["_Kernel"]]]] = 
 
 
 class Chain(nn.Sequential):
-    """Zero-padded `Conv2d` layers, each with or without a `ReLU` after it. `residual` adds the input."""
+    """Zero-padded `Conv2d` layers, each with or without a `ReLU` after it. `residual` adds the input.
+
+    Set `keeps_float` on one whose rounding would cost too much, as that of a network's last often does.
+    """
+
+    keeps_float = False
 
     def __init__(self, *layers: Any, residual: bool = False) -> None:
         super().__init__(*layers)
@@ -71,7 +77,7 @@ def eight_bits(network: nn.Module, calibrate: Callable[[], object]) -> Iterator[
     chains = [each for each in network.modules() if isinstance(each, Chain)]
     weights = list(network.parameters())
     frozen = all(each.is_cpu and each.dtype == torch.float32 and not each.requires_grad for each in weights)
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or not (chains and frozen and is_faster()):
+    if _is_transforming() or not (chains and frozen and is_faster()):
         yield
         return
     version = [(each.data_ptr(), 0 if each.is_inference() else each._version) for each in weights]
@@ -98,6 +104,13 @@ def mosaics(channels: int, noise: Sequence[float], side: int = 48) -> Tensor:
 def is_faster() -> bool:
     """By rule and not by a timing, so that one machine always gives one result."""
     return torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled) and _has_kernels()
+
+
+def _is_transforming() -> bool:
+    """Compilers, tracers and `torch.func` cannot see through the integer kernels."""
+    return (
+        torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+    )
 
 
 @cache
@@ -186,7 +199,7 @@ def _calibrated(chains: list[Chain], calibrate: Callable[[], object]) -> list[li
 
     with chains_run_by(record):
         calibrate()
-    return [_kernels(list(chain), seen) for chain in chains]
+    return [[] if chain.keeps_float else _kernels(list(chain), seen) for chain in chains]
 
 
 def _kernels(layers: list[nn.Module], seen: dict[nn.Module, Tensor]) -> list[_Kernel]:
@@ -216,7 +229,7 @@ def _is_plain(layer: nn.Module) -> bool:
 
 
 def _run(chain: Chain, kernels: list[_Kernel], features: Tensor) -> Tensor:
-    if not kernels or features.requires_grad:
+    if not kernels or features.requires_grad or forward_ad.unpack_dual(features).tangent is not None:
         return chain.in_float(features)
     values = kernels[0].rounded(features)
     for kernel, following in pairwise(kernels):

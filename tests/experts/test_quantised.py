@@ -1,5 +1,6 @@
 import copy
 import pickle
+from functools import partial
 
 import pytest
 import torch
@@ -7,8 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage import data
 from torch import nn
+from torch.autograd import forward_ad
 
 from intrinsic_torch import denoise
+from intrinsic_torch.colour import luma
+from intrinsic_torch.data.camera import photograph
 from intrinsic_torch.denoising.metrics import psnr
 from intrinsic_torch.experts.quantised import Chain, Residual, eight_bits, is_faster, mosaics
 
@@ -61,9 +65,25 @@ def test_gradients_and_unfrozen_networks_use_float(device):
         assert torch.equal(quick(model.requires_grad_(), image), exact)
 
 
+def test_forward_derivatives_and_torch_func_use_float():
+    model, (image, direction) = network(), torch.rand(2, 1, 3, 12, 12)
+    expected = torch.func.jvp(model, (image,), (direction,))
+    torch.testing.assert_close(torch.func.jvp(partial(quick, model), (image,), (direction,)), expected)
+    torch.testing.assert_close(torch.vmap(partial(quick, model))(image[None])[0], expected[0])
+    with forward_ad.dual_level():
+        found = forward_ad.unpack_dual(quick(model, forward_ad.make_dual(image, direction)))
+    torch.testing.assert_close(tuple(found), expected)
+
+
 def test_a_layer_that_the_kernels_lack_uses_float():
     model = Chain(nn.Conv2d(3, 4, 3, padding=1, padding_mode="reflect"), nn.GELU()).requires_grad_(False)
     image = torch.rand(1, 3, 8, 8)
+    assert torch.equal(quick(model, image), model(image))
+
+
+def test_a_chain_can_be_kept_in_float():
+    model, image = Residual(3).requires_grad_(False), torch.rand(1, 3, 8, 8)
+    model.keeps_float = True
     assert torch.equal(quick(model, image), model(image))
 
 
@@ -85,3 +105,14 @@ def test_the_shipped_denoisers_lose_under_two_hundredths_of_a_decibel(channels, 
     rounded, exact = denoise(noisy, sigma), denoise(noisy.requires_grad_(), sigma).detach()
     assert not torch.equal(rounded, exact)
     assert psnr(rounded, clean) > psnr(exact, clean) - 0.02
+
+
+@needs_kernels
+@pytest.mark.parametrize("convert", [torch.clone, luma])
+def test_nor_do_they_lose_more_on_a_cameras_noise(convert):
+    clean = (
+        torch.tensor(data.astronaut()[40:136, 180:276] / 255).permute(2, 0, 1).float().expand(12, -1, -1, -1)
+    )
+    noisy, clean = convert(photograph(clean, torch.Generator().manual_seed(0))), convert(clean)
+    rounded, exact = denoise(noisy), denoise(noisy.requires_grad_()).detach()
+    assert (psnr(rounded, clean) - psnr(exact, clean)).mean() > -0.02
