@@ -182,7 +182,7 @@ def _rounded_weights(weight: Tensor) -> tuple[Tensor, Tensor]:
 def _scales(seen: Tensor, signed: bool) -> Tensor:
     """A channel that the calibration left quiet may be louder elsewhere, so it leans towards the loudest."""
     loudest = seen.max().clamp_min(1e-12)
-    return (seen.clamp_min(loudest / 16) * loudest).sqrt() / (127 if signed else 255)
+    return (seen.clamp_min(loudest / 3) * loudest).sqrt() / (127 if signed else 255)
 
 
 @torch.no_grad()
