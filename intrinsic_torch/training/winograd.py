@@ -1,6 +1,6 @@
 """3×3 convolutions by Winograd's F(4×4, 3×3), which needs a quarter of the multiplications.
 
-As matrix products, it trains wide layers faster on a CPU than torch's own convolution (Lavin and Gray 2016).
+As matrix products, it trains wide layers faster on a CPU than torch's own convolution.
 """
 
 from functools import cache
