@@ -1,2 +1,2 @@
-# Openly licensed photos and phone pairs. Its test split is BSD68 (CBSD68 in colour).
+# Openly licensed photos. Denoisers also get phone pairs, and are tested on BSD68 (CBSD68 in colour).
 name: open
