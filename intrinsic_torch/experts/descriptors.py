@@ -17,6 +17,7 @@ from intrinsic_torch.devices import cache_sized
 from intrinsic_torch.experts.architecture import StageLayout
 from intrinsic_torch.experts.mixture import SAMPLES_AT_ONCE
 from intrinsic_torch.experts.patches import extract_patches, patch_size
+from intrinsic_torch.experts.quantised import Residual
 
 
 class PatchDescriptor(nn.Module):
@@ -35,26 +36,30 @@ class PatchDescriptor(nn.Module):
         yield patches, patches[:, None]
 
 
-class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
-        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.second(self.first(features).relu_()).add_(features)
-
-
 def _blocks(width: int, count: int) -> nn.Sequential:
-    return nn.Sequential(*(_Residual(width) for _ in range(count)))
+    return nn.Sequential(*(Residual(width) for _ in range(count)))
 
 
 def _add_spread(fine: Tensor, coarse: Tensor) -> Tensor:
-    """Add a channels-last pixel shuffle of `coarse`, in which whole feature vectors move together."""
+    """Add a channels-last pixel shuffle of `coarse`, in which whole feature vectors move together.
+
+    `fine` may be overwritten.
+    """
     batch, _, height, width = coarse.shape
     cells = coarse.movedim(1, -1).reshape(batch, height, width, 2, -1).transpose(2, 3)
-    total = fine.movedim(1, -1).reshape(cells.shape) + cells
+    total = fine.movedim(1, -1).reshape(cells.shape)
+    # Fresh memory costs more than the sum does, but a backward pass needs `fine` as it is.
+    total = total + cells if torch.is_grad_enabled() else total.add_(cells)
     return total.reshape(batch, 2 * height, 2 * width, -1).movedim(-1, 1)
+
+
+def _at_half_size(context: Tensor, pictures: Tensor) -> Tensor:
+    size = [side // 2 for side in pictures.shape[2:]]
+    if context.shape[2:] == pictures.shape[2:]:
+        return F.avg_pool2d(context, 2)
+    if context.shape[2:] == (1, 1):
+        return context.expand(-1, -1, *size)
+    return F.interpolate(context, size, mode="bilinear")
 
 
 class LearnedDescriptor(nn.Module):
@@ -74,6 +79,10 @@ class LearnedDescriptor(nn.Module):
         # A level's blocks are split between the way down and the way up.
         self.descent = nn.ModuleList(map(_blocks, widths, [count // 2 for count in blocks]))
         self.ascent = nn.ModuleList(map(_blocks, widths, [count - count // 2 for count in blocks]))
+        # Its errors would pass straight into the regressors.
+        for last in list(self.ascent[0].children())[-1:]:
+            assert isinstance(last, Residual)
+            last.keeps_float = True
         self.shrink = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
         self.grow = nn.ModuleList(
             nn.Conv2d(coarse, 4 * fine, 1, bias=False) for fine, coarse in pairwise(widths)
@@ -87,7 +96,7 @@ class LearnedDescriptor(nn.Module):
         planes = F.pixel_unshuffle(pictures, 2)
         count = planes.shape[1]
         if context is not None:
-            planes = torch.cat([planes, F.avg_pool2d(context, 2)], 1)
+            planes = torch.cat([planes, _at_half_size(context, pictures)], 1)
         planes = F.pad(planes, (1, 1, 1, 1), mode="replicate").contiguous(memory_format=torch.channels_last)
         features = self._level(self.entry(planes * self.gain), 0)
         filters = self._zero_mean_filters()
@@ -103,7 +112,7 @@ class LearnedDescriptor(nn.Module):
     def start_as_identity(self) -> None:
         """Make each block pass its input on, and each level keep its size, so that the coarse ones learn."""
         for block in self.modules():
-            if isinstance(block, _Residual):
+            if isinstance(block, Residual):
                 nn.init.kaiming_uniform_(block.first.weight, nonlinearity="linear")
                 block.second.weight.zero_()
         for layer in (self.entry, *self.shrink):
