@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
     from intrinsic_torch.scene.scene import Scene
     from intrinsic_torch.shading.api import Decomposition, decompose
-    from intrinsic_torch.solver.reconstruction import reconstruct
+    from intrinsic_torch.solver.reconstruction import Reconstruction, reconstruct
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "IlluminationEigenspace",
     "InputError",
     "IntrinsicError",
+    "Reconstruction",
     "Scene",
     "SolverError",
     "decompose",
@@ -35,6 +36,7 @@ _HOMES = {
     "Decomposition": "shading.api",
     "ExpertBoost": "experts.mixture",
     "IlluminationEigenspace": "scene.eigenspace",
+    "Reconstruction": "solver.reconstruction",
     "Scene": "scene.scene",
     "decompose": "shading.api",
     "denoise": "denoising.api",

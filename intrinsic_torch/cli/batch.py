@@ -69,12 +69,12 @@ def _allowed(jobs: Sequence[Job], guard: OutputGuard, report: Report) -> Iterato
 
 
 def _run_here(task: Task, jobs: Sequence[Job], report: Report) -> None:
-    writing: deque[tuple[Job, list[Future[None]]]] = deque()
+    writing: deque[tuple[Job, list[Future[None]], str | None]] = deque()
 
     def finish_writing(keep: int) -> None:
         while len(writing) > keep:
-            job, parts = writing.popleft()
-            _record(report, job, next((error for part in parts if (error := part.exception())), None))
+            job, parts, finding = writing.popleft()
+            _record(report, job, next((error for part in parts if (error := part.exception())), finding))
 
     def process(group: Sequence[Loaded]) -> None:
         try:
@@ -93,7 +93,7 @@ def _run_here(task: Task, jobs: Sequence[Job], report: Report) -> None:
                 if sum(page.pixels.nbytes for page in pages) > HUGE_BYTES:
                     wait(parts)
                 parts.append(writers.submit(task.write, part, path, pages, own))
-            writing.append((job, parts))
+            writing.append((job, parts, task.finding(own)))
 
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(WRITERS) as writers:
         files = _read_ahead(task, jobs, reader, report)
@@ -116,11 +116,11 @@ def _pixel_count(group: Sequence[Loaded]) -> int:
     return sum(page.colour[..., 0].size for _, pages in group for page in pages)
 
 
-def _record(report: Report, job: Job, error: BaseException | None) -> None:
-    if error is None:
-        report.succeed()
+def _record(report: Report, job: Job, outcome: BaseException | str | None) -> None:
+    if isinstance(outcome, BaseException):
+        report.fail(describe(outcome, job.source))
     else:
-        report.fail(describe(error, job.source))
+        report.succeed(outcome and f"{job.source}: {outcome}")
 
 
 def _read_ahead(
@@ -161,13 +161,14 @@ def _run_on_ray(task: Task, jobs: Sequence[Job], report: Report, address: str) -
         Job(job.source.absolute(), {part: path.absolute() for part, path in job.outputs.items()})
         for job in jobs
     ]
-    for job, error in map_on_ray(address, partial(_run_one, task.portable()), portable, task.device):
-        _record(report, job, error)
+    for job, outcome in map_on_ray(address, partial(_run_one, task.portable()), portable, task.device):
+        _record(report, job, outcome)
     remove_leftovers(output for job in jobs for output in job.outputs.values())
 
 
-def _run_one(task: Task, job: Job) -> None:
+def _run_one(task: Task, job: Job) -> str | None:
     pages = task.read(job)
     results = task.compute(pages)
     for part, path in job.outputs.items():
         task.write(part, path, pages, results)
+    return task.finding(results)

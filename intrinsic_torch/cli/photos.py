@@ -42,6 +42,12 @@ def add_commands(commands: Any) -> None:
         help="under 1 keeps more grain, over 1 smooths more (default: 1)",
     )
     denoise.add_argument(
+        "--colour-strength",
+        type=non_negative,
+        metavar="X",
+        help="the same for colour noise alone, leaving --strength the brightness (default: as --strength)",
+    )
+    denoise.add_argument(
         "--model", metavar="M", help="a model file made by `train`, or a shipped model's name"
     )
 
@@ -92,7 +98,8 @@ def _denoise(options: argparse.Namespace) -> int:
     from intrinsic_torch.cli.batch import run_batch
     from intrinsic_torch.cli.tasks import Denoise
 
-    task = Denoise(options.model, options.device, options.allow_loss, options.sigma, options.strength)
+    strengths = options.strength, options.colour_strength
+    task = Denoise(options.model, options.device, options.allow_loss, options.sigma, *strengths)
     return run_batch(task, options)
 
 

@@ -63,8 +63,10 @@ class Report:
         self._bar = tqdm(total=total, unit=unit, leave=False, disable=total < 2 or not sys.stderr.isatty())
         self._started = self._logged = time.monotonic()
 
-    def succeed(self) -> None:
+    def succeed(self, message: str | None = None) -> None:
         self.done += 1
+        if message:
+            tqdm.write(printable(message), file=sys.stdout)
         self._advance()
 
     def skip(self) -> None:

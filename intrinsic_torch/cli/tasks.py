@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -46,6 +46,10 @@ class Task(ABC):
     @abstractmethod
     def write(self, part: str, path: Path, pages: Sequence[Picture], results: Sequence[Any]) -> None: ...
 
+    def finding(self, results: Sequence[Any]) -> str | None:
+        """What to tell the user about a file whose pages gave these results."""
+        return None
+
     @property
     def other_inputs(self) -> list[Path]:
         return [Path(self.model)] if self.model else []
@@ -75,10 +79,16 @@ class Task(ABC):
         return replace(self, model=str(Path(self.model).absolute()))
 
 
+class Cleaned(NamedTuple):
+    pixels: np.ndarray
+    noise: float
+
+
 @dataclass(frozen=True)
 class Denoise(Task):
     sigma: float | None
     strength: float
+    colour_strength: float | None
 
     model_task = "denoise"
 
@@ -103,20 +113,31 @@ class Denoise(Task):
     def compute(self, pages: Sequence[Picture]) -> list[Any]:
         import torch
 
-        from intrinsic_torch.denoising.api import denoise
+        from intrinsic_torch.denoising.api import denoise, measure_noise
 
         clean = partial(
-            denoise, sigma=self.sigma, strength=self.strength, model=self.model, device=self.device
+            denoise,
+            sigma=self.sigma,
+            strength=self.strength,
+            colour_strength=self.colour_strength,
+            model=self.model,
+            device=self.device,
         )
+        measure = partial(measure_noise, model=self.model, device=self.device)
         images = [page.pixels for page in pages]
         alike = len({(image.shape, image.dtype) for image in images}) == 1
         if len(images) > 1 and alike and len(images) * pages[0].colour[..., 0].size <= self.batch_pixels:
             batch = torch.from_numpy(np.stack([np.atleast_3d(image).transpose(2, 0, 1) for image in images]))
-            return [each.permute(1, 2, 0).numpy().reshape(images[0].shape) for each in clean(batch)]
-        return [clean(image) for image in images]
+            results = [each.permute(1, 2, 0).numpy().reshape(images[0].shape) for each in clean(batch)]
+            return list(map(Cleaned, results, measure(batch).tolist()))
+        return [Cleaned(clean(image), measure(image)) for image in images]
 
-    def write(self, part: str, path: Path, pages: Sequence[Picture], results: Sequence[np.ndarray]) -> None:
-        cleaned = [page.with_pixels(pixels) for page, pixels in zip(pages, results, strict=True)]
+    def finding(self, results: Sequence[Cleaned]) -> str:
+        levels = sorted({float(f"{each.noise:.3g}") for each in results})
+        return f"noise {levels[0]:g}" + (f" to {levels[-1]:g}" if len(levels) > 1 else "")
+
+    def write(self, part: str, path: Path, pages: Sequence[Picture], results: Sequence[Cleaned]) -> None:
+        cleaned = [page.with_pixels(each.pixels) for page, each in zip(pages, results, strict=True)]
         write_pages(path, cleaned, allow_loss=self.allow_loss)
 
 

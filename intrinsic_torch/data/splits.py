@@ -29,7 +29,11 @@ def read_pixels(path: Path) -> Tensor:
 def read_light(path: Path) -> Tensor:
     """As `read_pixels`, decoded to linear light by the file's own profile or gamma, or else as sRGB."""
     picture = read_image(path)
-    return _as_tensor(linear_planes(picture.colour, picture.metadata).transpose(1, 2, 0), path)
+    try:
+        planes = linear_planes(picture.colour, picture.metadata)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return _as_tensor(planes.transpose(1, 2, 0), path)
 
 
 def _as_tensor(pixels: np.ndarray, path: Path) -> Tensor:

@@ -5,6 +5,7 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import intrinsic_torch as it
+from intrinsic_torch.cli.main import main
 from intrinsic_torch.io.folders import list_images
 from intrinsic_torch.io.images import read_image, read_pages, write_image, write_pages
 from intrinsic_torch.io.picture import Picture, convert_depth
@@ -40,6 +41,28 @@ def test_every_page_is_cleaned(command, noisy):
     assert command("denoise a.tif -o b.tif --strength 0.5 --device cpu") == (0, [])
     for page, result in zip(pages, read_pages("b.tif"), strict=True):
         np.testing.assert_array_equal(result.pixels, it.denoise(page, strength=0.5))
+
+
+def test_colour_noise_has_its_own_strength(command, noisy):
+    write_image("a.png", noisy)
+    assert command("denoise a.png -o b.png --strength 0.2 --colour-strength 1 --device cpu") == (0, [])
+    expected = it.denoise(noisy, strength=0.2, colour_strength=1, device="cpu")
+    np.testing.assert_array_equal(read_image("b.png").pixels, expected)
+
+
+def test_each_files_noise_is_printed_in_its_own_units(tmp_path, monkeypatch, capfd):
+    def flat(sigma, dtype):
+        return np.random.default_rng(0).normal(6 * sigma, sigma, (64, 64)).astype(dtype)
+
+    monkeypatch.chdir(tmp_path)
+    write_image("in/a.png", flat(20, np.uint8))
+    write_image("in/b.png", flat(2000, np.uint16))
+    write_pages("in/c.tif", [Picture(flat(sigma, np.uint8)) for sigma in (15, 5)])
+    assert main(["denoise", "in", "-o", "out"]) == 0
+    lines = [line.partition(": noise ") for line in capfd.readouterr().out.splitlines()]
+    found = {name[-5:]: list(map(float, levels.split(" to "))) for name, _, levels in lines if levels}
+    expected = {"a.png": [20], "b.png": [2000], "c.tif": [5, 15]}
+    assert found == {name: pytest.approx(levels, rel=0.1) for name, levels in expected.items()}
 
 
 def test_loss_has_to_be_asked_for(command, noisy):

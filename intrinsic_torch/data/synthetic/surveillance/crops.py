@@ -174,7 +174,7 @@ class SurveillanceCrops:
         ghost = ghost.sign()
 
         foreground, shadows = torch.zeros_like(ghost), torch.zeros_like(ghost)
-        shares = torch.where(is_lot, 0.8, 0.3), 0.55, 0.3
+        shares: list[Tensor | float] = [torch.where(is_lot, 0.8, 0.3), 0.55, 0.3]
         for share, (cover, shadow, paint, _) in zip(shares, (rows.occupied(canvas), *singles), strict=True):
             present = canvas.uniform() < share
             shadow = (shadow * present * (1 - foreground) - shadows).clamp_(min=0)
