@@ -5,13 +5,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from intrinsic_torch.scene.grids import box_mean, dilate, double, halve, magnitude, sampled, temporal_quantile
+from intrinsic_torch.scene.band import learn_variation, patterns
+from intrinsic_torch.scene.grids import box_mean, dilate, double, halve, magnitude, temporal_quantile
 from intrinsic_torch.scene.lights import robust_gain
 from intrinsic_torch.scene.network import shipped_network
 from intrinsic_torch.scene.reflectance import median_picture
 from intrinsic_torch.scene.view import from_log_planes, log_planes
 
-STEADY_LIGHT = 0.05  # Log lights that spread less than this hold no moving shadows.
+STEADY_LIGHT = 0.12  # A log light that varies less than this in most of the view has no moving shadows.
 AGREEMENT = 0.06
 FEWEST_WITNESSES = 0.15  # The share of the pictures that must see past an object for it to be painted out.
 
@@ -20,6 +21,7 @@ class FirstLook(NamedTuple):
     """All at half size."""
 
     lights: Tensor
+    objects: Tensor
     ghosts: Tensor
     deviation: Tensor
 
@@ -32,25 +34,18 @@ def first_look(pictures: list[Tensor], background: Tensor) -> FirstLook:
     network, even, found = shipped_network(background.device), torch.zeros_like(deviation), []
     for picture, gain in zip(pictures, gains, strict=True):
         prediction = network(log_planes(picture[None]), background + gain, even, deviation)
-        found.append((prediction.half_light + gain, prediction.half_ghost > 0))
-    lights, ghosts = map(torch.cat, zip(*found, strict=True))
-    return FirstLook(lights, ghosts, deviation)
+        found.append((prediction.half_light + gain, prediction.half_objects(), prediction.half_ghost > 0))
+    lights, objects, ghosts = map(torch.cat, zip(*found, strict=True))
+    return FirstLook(lights, objects, ghosts, deviation)
 
 
 def steady_background(pictures: list[Tensor]) -> Tensor | None:
     """The empty scene in levels, or None if the light varies across it."""
     median = log_planes(median_picture(pictures)[None])
-    lights, ghosts, _ = first_look(pictures, median)
-    if _spread(lights) > STEADY_LIGHT:
+    lights, objects, ghosts, _ = first_look(pictures, median)
+    if learn_variation(patterns(lights, objects)).quantile(0.75) > STEADY_LIGHT:
         return None
     return from_log_planes(_without_ghosts(median, pictures, lights, ghosts))[0]
-
-
-def _spread(lights: Tensor) -> float:
-    """How much log lights usually vary, gain apart, in the fifth of the view where they vary most."""
-    samples = sampled(lights, 2000).flatten(2).float().mean(1)
-    samples = samples - samples.median(1, keepdim=True).values
-    return float((samples - samples.median(0).values).abs().quantile(0.75, dim=0).quantile(0.8))
 
 
 def _without_ghosts(median: Tensor, pictures: list[Tensor], lights: Tensor, ghosts: Tensor) -> Tensor:

@@ -8,13 +8,14 @@ from torch import Tensor
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.scene.background import first_look, steady_background
+from intrinsic_torch.scene.band import learn_variation, patterns, within_band
 from intrinsic_torch.scene.grids import box_mean, magnitude, sampled, temporal_quantile
 from intrinsic_torch.scene.landmarks import Landmarks
 from intrinsic_torch.scene.lights import Lights, robust_gain
 from intrinsic_torch.scene.reflectance import log_reflectance, median_picture
 from intrinsic_torch.scene.resampling import enlarge, shifted, shrink
 from intrinsic_torch.scene.sampling import FEWEST_FRAMES, evenly, sample_footage, window_background
-from intrinsic_torch.scene.separation import SceneModel, Separation, band
+from intrinsic_torch.scene.separation import SceneModel, Separation
 from intrinsic_torch.scene.view import (
     HIGHEST,
     LOWEST,
@@ -45,29 +46,27 @@ def learn(frames: Any, lights: int, window: int, device: torch.device | None) ->
 
 
 def cross_validated(view: View, pictures: list[Tensor], serials: list[int]) -> SceneModel:
-    """Estimate each picture's light again from the other stretches of time, and measure how well that goes.
-
-    Whatever only one stretch holds is then not light, unless the network says so and the band allows it.
-    """
-    lit = daylight(pictures)
+    """Find each picture's light, then find it again with the eigenspace of the other stretches of time."""
+    count, lit = len(pictures), daylight(pictures)
     pictures = [view.align(each[None].float()).pictures[0] for each in pictures]
-    count, (images, _, spread) = len(pictures), first_look(pictures, view.logs)
+    first = first_look(pictures, view.logs)
+    # What lamps do at night must not widen the band by day.
+    variation = learn_variation(patterns(first.lights[lit], first.objects[lit]))
+    lights = within_band(first.lights, variation)
     folds = [index * min(count, STRETCHES) // count % FOLDS for index in range(count)]
-    estimates, corrections = torch.empty_like(images), torch.empty_like(images)
-    sizes = images.new_empty(count, 2, *images.shape[2:])
+    found, deviations = torch.empty_like(lights), torch.empty_like(lights[:, :1])
     for fold in set(folds):
         others = [index for index in range(count) if folds[index] != fold]
-        held_out = SceneModel(view, Lights(images[others], others), spread, spread)
+        held_out = SceneModel(view, Lights(lights[others], others), first.deviation, variation)
         for index in set(range(count)).difference(others):
             parts = Separation(held_out, pictures[index][None])
-            estimates[index], corrections[index] = parts.half_estimate, parts.half_correction
-            sizes[index] = parts.half_sizes().masked_fill_(parts.half_objects, torch.nan)
-    deviation = temporal_quantile(sizes[:, :1], 0.5)[None]
-    # What lamps do at night must not widen the band by day.
-    correction = temporal_quantile(sizes[lit, 1:], 0.5)[None].nan_to_num_(0)
-    limits = band(correction, corrections)
-    lights = Lights(estimates.add_(corrections.clamp_(-limits, limits)), serials)
-    return SceneModel(view, lights, torch.where(deviation.isnan(), spread, deviation), correction)
+            found[index] = parts.half_light()
+            deviations[index] = parts.half_deviation().masked_fill_(
+                parts.prediction.half_objects(), torch.nan
+            )
+    deviation = temporal_quantile(deviations, 0.5)[None]
+    deviation = torch.where(deviation.isnan(), first.deviation, deviation)
+    return SceneModel(view, Lights(found, serials), deviation, variation)
 
 
 def daylight(pictures: list[Tensor]) -> list[int]:

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.archive import read_archive
-from intrinsic_torch.scene.grids import blur, box_mean, double, halve, magnitude
+from intrinsic_torch.scene.grids import blur, box_mean, dilate, double, halve, magnitude
 
 WEIGHTS = Path(__file__).with_name("light.safetensors")
 WIDTHS = (16, 32, 48, 64)  # At a half, a quarter, an eighth and a sixteenth of the size.
@@ -72,6 +72,10 @@ class Prediction:
     def half_ghost(self) -> Tensor:
         """Logits of the places where the background holds an object that the frame does not."""
         return self.logits[:, 4:]
+
+    def half_objects(self) -> Tensor:
+        """True on and next to objects and ghosts."""
+        return dilate((torch.maximum(self.half_foreground, self.half_ghost) > 0).byte()).bool()
 
 
 class LightNetwork(nn.Module):

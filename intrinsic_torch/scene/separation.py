@@ -1,8 +1,7 @@
 """Splitting frames into light and content: the eigenspace, then the network, within a band.
 
 The eigenspace knows this camera but only its broad patterns. The network knows no camera, and judges what
-the eigenspace leaves. The band limits it to what light has been seen to do at each place, so where the light
-is steady nothing can be erased, however much it looks like light.
+the eigenspace leaves. The band limits both to what light has been seen to do at each place.
 """
 
 from dataclasses import dataclass
@@ -12,22 +11,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from intrinsic_torch.scene.band import bounds, within_band
 from intrinsic_torch.scene.grids import (
     box_mean,
-    dilate,
     double,
     halve,
     magnitude,
     sampled,
     soften,
-    spatial_median,
 )
 from intrinsic_torch.scene.lights import Lights
 from intrinsic_torch.scene.network import Prediction, shipped_network
 from intrinsic_torch.scene.view import View, log_planes
 
 ESTIMATORS = ("interpolation", "projection", "nearest")
-BAND_WIDTH = 4.0  # In units of a place's median correction.
 
 
 @dataclass
@@ -38,18 +35,12 @@ class SceneModel:
     lights: Lights
     deviation: Tensor
     """How far frames usually stray from the eigenspace's estimate, for any cause but objects."""
-    correction: Tensor
-    """How much of that is usually light."""
+    variation: Tensor
+    """How much the light usually varies around each place, which sets the band."""
     white: float = 1.0
     """The value, on the 0 to 1 scale, that counts as white. It differs from 1 for dim or HDR footage."""
     tensors: bool = False
     """Whether the footage came as tensors, and so how the reflectance is handed back."""
-
-
-def band(usual: Tensor, corrections: Tensor) -> Tensor:
-    """How much of each of the (B, C, h, w) corrections is allowed, given their usual size at each place."""
-    # Objects are local. A frame that strays almost everywhere is under a new light.
-    return (usual + spatial_median(magnitude(corrections))).mul_(BAND_WIDTH)
 
 
 class Separation:
@@ -60,7 +51,7 @@ class Separation:
 
     def __init__(self, model: SceneModel, pictures: Tensor, estimator: str = "interpolation") -> None:
         self._reflectance, self._deviation = model.view.logs, model.deviation
-        self._correction, self._refined = model.correction, estimator == "interpolation"
+        self._variation, self._refined = model.variation, estimator == "interpolation"
         self.frames = log_planes(pictures)
         ratios = self.frames - self._reflectance
         self.half_ratio = halve(ratios)
@@ -93,20 +84,12 @@ class Separation:
         return self._prediction
 
     @cached_property
-    def half_correction(self) -> Tensor:
-        """What the network would add to the eigenspace's estimate."""
-        clipped = self.half_ratio - self.half_estimate - self.prediction.half_ratio
-        return clipped.add_(self.prediction.half_light)
+    def half_proposal(self) -> Tensor:
+        """The light before the band is applied: the frame's ratio, less what the network calls content."""
+        return (self.half_ratio - self.prediction.half_ratio).add_(self.prediction.half_light)
 
-    @cached_property
-    def _half_band(self) -> Tensor:
-        return band(self._correction, self.half_correction)
-
-    def half_sizes(self) -> Tensor:
-        """Two planes: this frame's deviation and correction, as `SceneModel` has the usual ones."""
-        return box_mean(
-            torch.cat([magnitude(self.prediction.half_ratio), magnitude(self.half_correction)], 1)
-        )
+    def half_deviation(self) -> Tensor:
+        return box_mean(magnitude(self.prediction.half_ratio))
 
     def daylight(self) -> Tensor:
         """(B, 1, 1, 1): 1 if a frame is the view under some light, falling to 0 for a night scene.
@@ -128,25 +111,19 @@ class Separation:
         return 1 - night.view(-1, 1, 1, 1)
 
     def half_light(self) -> Tensor:
-        return self.half_correction.clamp(-self._half_band, self._half_band).add_(self.half_estimate)
+        return within_band(self.half_proposal, self._variation)
 
     def light(self) -> Tensor:
         if not self._refined:
             return self._estimate
-        correction = self.prediction.light().sub_(self.prediction.ratio).add_(self.frames)
-        correction.sub_(self._reflectance).sub_(self._estimate)
-        limits = double(self._half_band, correction.shape[2:])
-        return correction.clamp_(-limits, limits).add_(self._estimate)
+        gains, width = bounds(self.half_proposal, self._variation)
+        width = double(width, self.frames.shape[2:])
+        light = self.prediction.light().sub_(self.prediction.ratio).add_(self.frames).sub_(self._reflectance)
+        return light.sub_(gains).clamp_(-width, width).add_(gains)
 
     def foreground(self) -> Tensor:
         """(B, 1, h, w) logits."""
         return self.prediction.foreground()
-
-    @cached_property
-    def half_objects(self) -> Tensor:
-        """True on and next to objects, and where one has left the reflectance."""
-        logits = torch.maximum(self.prediction.half_foreground, self.prediction.half_ghost)
-        return dilate((logits > 0).byte()).bool()
 
 
 def _ramp(values: Tensor, low: float, high: float) -> Tensor:

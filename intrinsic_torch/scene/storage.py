@@ -38,7 +38,7 @@ def write_scene(path: str | Path, model: SceneModel, estimator: str, lights: int
         "lights": model.lights.images.half(),
         "serials": torch.tensor(model.lights.serials),
         "deviation": model.deviation[0, 0],
-        "correction": model.correction[0, 0],
+        "variation": model.variation[0, 0],
     }
     write_archive(path, "scene", asdict(header), tensors)
 
@@ -55,7 +55,7 @@ def read_scene(path: str | Path, device: torch.device) -> tuple[SceneModel, str,
     if "backgrounds" in tensors:
         model = _from_format_1(view, tensors["backgrounds"], tensors["noise"], serials)
     else:
-        maps = tensors["deviation"][None, None], tensors["correction"][None, None]
+        maps = tensors["deviation"][None, None], tensors["variation"][None, None]
         model = SceneModel(view, Lights(tensors["lights"], serials), *maps)
     model.white, model.tensors = header.white, header.tensors
     return model, header.estimator, header.lights
@@ -103,7 +103,7 @@ def _tensor_fault(tensors: dict[str, Tensor]) -> str | None:
     else:
         half = [-(-side // (2 * working_factor(shape))) for side in shape[:2]]
         layouts["lights"] = ((count, shape[2], *half), torch.float16, -_LARGEST_LOG, _LARGEST_LOG)
-        layouts["deviation"] = layouts["correction"] = (half, torch.float32, 0, _LARGEST_LOG)
+        layouts["deviation"] = layouts["variation"] = (half, torch.float32, 0, _LARGEST_LOG)
     if tensors.keys() != layouts.keys():
         return "it has the wrong tensors"
     for name, (size, dtype, least, most) in layouts.items():

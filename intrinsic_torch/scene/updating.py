@@ -5,7 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from intrinsic_torch.scene.grids import dilate, double, halve
+from intrinsic_torch.scene.band import follow_variation, patterns
+from intrinsic_torch.scene.grids import dilate, double, halve, soften
 from intrinsic_torch.scene.learning import daylight
 from intrinsic_torch.scene.lights import Lights
 from intrinsic_torch.scene.reflectance import log_reflectance
@@ -14,7 +15,7 @@ from intrinsic_torch.scene.separation import SceneModel, Separation
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, Alignment, View, from_log_planes
 
 STRIDE = 3  # Neighbouring frames are much alike, so one in this many is learned from.
-NOVELTY = 0.015  # A light is new if the eigenspace misses it by this much, on average and in logs.
+NOVELTY = 0.01  # A light is new if the eigenspace misses it by this much, on average and in logs.
 TRACKING_RATE = 0.1  # How far, in logs, one frame moves a running median.
 CHANGED = 0.15  # A place differs from the reflectance by this much, in logs, before it can join it.
 
@@ -24,7 +25,8 @@ class Updater:
 
     def __init__(self, model: SceneModel, capacity: int) -> None:
         self.model, self.capacity = model, capacity
-        self._content = halve(torch.zeros_like(model.lights.images[:1]))
+        self._recent_pattern = torch.zeros_like(model.lights.images[:1])
+        self._content = halve(self._recent_pattern)
         self._stood_for = torch.zeros_like(self._content[:, :1])
         self._refreshed_at = max(model.lights.serials)
         self._frames = 0
@@ -39,13 +41,13 @@ class Updater:
     ) -> None:
         """Learn from one frame. `frame` reads it at full size, (1, H, W, C) in levels."""
         model, light = self.model, parts.half_light()
-        # Objects hide a place, so they say nothing of it.
-        rate = TRACKING_RATE * ~parts.half_objects
-        deviation, correction = parts.half_sizes().split(1, 1)
-        model.deviation = _follow_median(model.deviation, deviation, rate)
-        model.correction = _follow_median(model.correction, correction, rate)
+        objects = parts.prediction.half_objects()
+        model.deviation = _follow_median(model.deviation, parts.half_deviation(), TRACKING_RATE * ~objects)
+        pattern = patterns(parts.half_proposal, objects)
+        model.variation = follow_variation(model.variation, pattern, self._recent_pattern)
+        self._recent_pattern.lerp_(pattern, 0.2)
 
-        if (light - parts.half_estimate).abs().mean() > NOVELTY:
+        if (soften(light) - parts.half_estimate).abs().mean() > NOVELTY:
             model.lights.add(light, self.capacity)
         settled = self._settled(halve(parts.half_ratio - light), patience)
         if settled is not None and not alignment.grey[0] and parts.daylight() == 1:

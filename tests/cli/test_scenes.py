@@ -77,8 +77,7 @@ def test_fps_times_a_raw_stream(run):
 def test_masks_need_no_output_but_something_must_be_asked_for(run):
     assert run("deshadow frames --masks masks") == (0, [])
     assert {path.parts[0] for path in files()} == {"frames", "masks"} and len(files("masks")) == 12
-    with pytest.raises(SystemExit, match="2"):
-        run("deshadow frames")
+    assert run("deshadow frames")[0] == 2
 
 
 @pytest.mark.parametrize(

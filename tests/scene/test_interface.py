@@ -249,7 +249,7 @@ def test_a_damaged_header_is_refused_or_harmless(tmp_path, name, value):
 @pytest.mark.parametrize(
     ("version", "name"),
     [(1, name) for name in ("reflectance", "backgrounds", "serials", "noise")]
-    + [(2, name) for name in ("lights", "deviation", "correction")],
+    + [(2, name) for name in ("lights", "deviation", "variation")],
 )
 @pytest.mark.parametrize(
     "damage", [lambda x: x[1:], lambda x: x[:0], lambda x: -x - 99, lambda x: x[None], torch.Tensor.double]
