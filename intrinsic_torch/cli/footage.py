@@ -125,6 +125,7 @@ class Deshadowing:
         if self.video:
             check_holds(self.video, source)
         options = self.correction.options(reader.size)
+        options["exposure_only"] |= not (self.video or self.images)  # Masks alone need no finer light.
         with ExitStack() as stack:
             scene = self._load(self.scene, reader) if self.scene else _learn([reader], self.settings, skips)
             rate = source.rate if source else self.rate or DEFAULT_RATE

@@ -8,7 +8,7 @@ from torch import Tensor
 from intrinsic_torch.scene.band import learn_variation, patterns
 from intrinsic_torch.scene.grids import box_mean, dilate, double, halve, magnitude, temporal_quantile
 from intrinsic_torch.scene.lights import robust_gain
-from intrinsic_torch.scene.network import shipped_network
+from intrinsic_torch.scene.network import predict
 from intrinsic_torch.scene.reflectance import median_picture
 from intrinsic_torch.scene.view import from_log_planes, log_planes
 
@@ -31,9 +31,9 @@ def first_look(pictures: list[Tensor], background: Tensor) -> FirstLook:
     ratios = (halve(log_planes(each[None]) - background) for each in pictures)
     gains, sizes = zip(*((gain := robust_gain(each), magnitude(each - gain)) for each in ratios), strict=True)
     deviation = box_mean(temporal_quantile(torch.cat(sizes), 0.4)[None])
-    network, even, found = shipped_network(background.device), torch.zeros_like(deviation), []
+    even, found = torch.zeros_like(deviation), []
     for picture, gain in zip(pictures, gains, strict=True):
-        prediction = network(log_planes(picture[None]), background + gain, even, deviation)
+        prediction = predict(log_planes(picture[None]), background + gain, even, deviation)
         found.append((prediction.half_light + gain, prediction.half_objects(), prediction.half_ghost > 0))
     lights, objects, ghosts = map(torch.cat, zip(*found, strict=True))
     return FirstLook(lights, objects, ghosts, deviation)

@@ -20,6 +20,7 @@ from intrinsic_torch.scene.grids import blur, box_mean, dilate, double, halve, m
 WEIGHTS = Path(__file__).with_name("light.safetensors")
 WIDTHS = (16, 32, 48, 64)  # At a half, a quarter, an eighth and a sixteenth of the size.
 FEATURES = 12
+SMALLEST_PIXELS = 20_000
 # Brightness, warmth and greenness. Light mostly changes the first, so the other two are amplified.
 _OPPONENTS = ((1 / 3, 1 / 3, 1 / 3), (1.0, 0.0, -1.0), (-1.0, 2.0, -1.0))
 
@@ -177,3 +178,18 @@ def load_network(path: str | Path) -> LightNetwork:
 @cache
 def shipped_network(device: torch.device) -> LightNetwork:
     return load_network(WEIGHTS).to(device)
+
+
+def predict(frame: Tensor, background: Tensor, estimate: Tensor, deviation: Tensor) -> Prediction:
+    """The shipped network's answer. Tiny frames are enlarged, or their shadows would look like objects."""
+    network = shipped_network(frame.device)
+    zoom = min(round((SMALLEST_PIXELS / frame[0, 0].numel()) ** 0.5), 4)
+    if zoom <= 1:
+        return network(frame, background, estimate, deviation)
+    size = [zoom * side for side in deviation.shape[2:]]
+    planes = (
+        F.interpolate(each, [2 * side for side in size], mode="bilinear") for each in (frame, background)
+    )
+    maps = (F.interpolate(each, size, mode="bilinear") for each in (estimate, deviation))
+    ratio = frame - background
+    return Prediction(ratio, halve(ratio), F.avg_pool2d(network(*planes, *maps).logits, zoom))

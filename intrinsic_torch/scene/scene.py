@@ -21,7 +21,7 @@ from intrinsic_torch.scene.resampling import shrink
 from intrinsic_torch.scene.separation import ESTIMATORS, SceneModel, Separation
 from intrinsic_torch.scene.storage import FEWEST_LIGHTS, MOST_LIGHTS, read_scene, write_scene
 from intrinsic_torch.scene.updating import Updater
-from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET, Alignment
+from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET
 
 BATCH_PIXELS = 160_000  # More at once would outgrow a processor's cache.
 
@@ -144,21 +144,18 @@ class Scene:
 
     def illumination(self, frames: Any) -> Any:
         """The light on each frame, camera gain included: float32, and 1 where it is the steady light."""
-        footage, view = self._footage(frames), self._model.view
-        corrections = self._map(
-            footage,
-            lambda alignment, parts: view.correction(
-                alignment, parts.daylight() * parts.light(), footage.colours
-            ),
-        )
+        footage = self._footage(frames)
+        corrections = self._map(footage, partial(self._correction, colours=footage.colours))
         return footage.pack_floats(with_colours(1 / each, footage.colours) for each in corrections)
 
     def gain(self, frames: Any) -> Any:
         """Each frame's camera gain. The illumination divided by it has a median of 1."""
+
+        def gain(piece: _Piece) -> Tensor:
+            return camera_gain(piece.separation(self.estimator).light().exp().permute(0, 2, 3, 1))
+
         footage = self._footage(frames)
-        return footage.pack_numbers(
-            self._map(footage, lambda _, parts: camera_gain(parts.light().exp().permute(0, 2, 3, 1)))
-        )
+        return footage.pack_numbers(self._map(footage, gain))
 
     def analyse(
         self,
@@ -172,23 +169,21 @@ class Scene:
         """`normalize` and `foreground` from one estimate. Frames of another view are flagged, not refused."""
         if not 0 <= strength <= 1:
             raise InputError(f"strength runs from 0 to 1, and is {strength}")
-        footage, ignored, view = self._footage(frames), self._ignored(ignore), self._model.view
+        footage, ignored = self._footage(frames), self._ignored(ignore)
         recognised: list[bool | None] = []
         found: list[Tensor] = []
         offset = OFFSET / self._to_levels(footage)
 
         def pieces() -> Iterator[Tensor]:
-            for alignment, parts in self._separations(footage):
+            for piece in self._pieces(footage):
                 start = len(recognised)
-                recognised.extend(alignment.recognised)
+                recognised.extend(piece.alignment.recognised)
                 with _numerics():
                     if masks:
-                        found.append(self._masks(alignment, parts, ignored))
-                    share = strength * parts.daylight()
-                    correction = exposure = view.correction(alignment, share * parts.gain, footage.colours)
-                    if not exposure_only:
-                        correction = view.correction(alignment, share * parts.light(), footage.colours)
+                        found.append(self._masks(piece, ignored))
+                    correction = self._correction(piece, footage.colours, strength, exposure_only)
                     if ignored is not None:
+                        exposure = self._correction(piece, footage.colours, strength, gain_only=True)
                         correction = torch.where(ignored, exposure, correction)
                 yield footage.read(start, len(recognised), self.device).add_(offset).mul_(correction)
 
@@ -263,29 +258,35 @@ class Scene:
             piece = self._latest = _Piece(self._model, pictures)
         return piece
 
-    def _separations(self, footage: Footage) -> Iterator[tuple[Alignment, Separation]]:
-        """The footage in pieces."""
+    def _pieces(self, footage: Footage) -> Iterator[_Piece]:
         count = max(1, cache_sized(BATCH_PIXELS, self.device) // math.prod(self.size))
         for start in range(0, len(footage), count):
             with _numerics():
                 piece = self._piece(footage, start, min(start + count, len(footage)))
-                parts = piece.separation(self.estimator)
-            yield piece.alignment, parts
+            yield piece
 
-    def _map(self, footage: Footage, use: Callable[[Alignment, Separation], Tensor]) -> Iterator[Tensor]:
+    def _map(self, footage: Footage, use: Callable[[_Piece], Tensor]) -> Iterator[Tensor]:
         """What `use` makes of each piece of the footage."""
         verdicts: set[bool | None] = set()
-        for alignment, parts in self._separations(footage):
-            verdicts.update(alignment.recognised)
+        for piece in self._pieces(footage):
+            verdicts.update(piece.alignment.recognised)
             with _numerics():
-                result = use(alignment, parts)
+                result = use(piece)
             yield result
         _check_camera(verdicts)
 
-    def _masks(self, alignment: Alignment, parts: Separation, ignored: Tensor | None) -> Tensor:
-        masks = self._model.view.onto_frames(alignment, parts.foreground().permute(0, 2, 3, 1)) > 0
-        if not all(alignment.usable):
-            masks[[not usable for usable in alignment.usable]] = False
+    def _correction(
+        self, piece: _Piece, colours: int, strength: float = 1.0, gain_only: bool = False
+    ) -> Tensor:
+        parts = piece.separation(self.estimator)
+        light = strength * parts.daylight() * (parts.gain if gain_only else parts.light())
+        return self._model.view.correction(piece.alignment, light, colours)
+
+    def _masks(self, piece: _Piece, ignored: Tensor | None) -> Tensor:
+        logits = piece.separation(self.estimator).foreground()
+        masks = self._model.view.onto_frames(piece.alignment, logits.permute(0, 2, 3, 1)) > 0
+        if not all(piece.alignment.usable):
+            masks[[not usable for usable in piece.alignment.usable]] = False
         return masks if ignored is None else masks & ~ignored
 
 

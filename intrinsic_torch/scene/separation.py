@@ -4,6 +4,7 @@ The eigenspace knows this camera but only its broad patterns. The network knows 
 the eigenspace leaves. The band limits both to what light has been seen to do at each place.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from torch.nn import functional as F
 from intrinsic_torch.scene.band import bounds, within_band
 from intrinsic_torch.scene.grids import (
     box_mean,
+    dilate,
     double,
     halve,
     magnitude,
@@ -21,10 +23,13 @@ from intrinsic_torch.scene.grids import (
     soften,
 )
 from intrinsic_torch.scene.lights import Lights
-from intrinsic_torch.scene.network import Prediction, shipped_network
-from intrinsic_torch.scene.view import View, log_planes
+from intrinsic_torch.scene.network import Prediction, predict
+from intrinsic_torch.scene.view import OFFSET, View, log_planes
 
 ESTIMATORS = ("interpolation", "projection", "nearest")
+CAUTION, WIDE_BAND = 0.45, 0.6
+NEAR_BLACK = math.log((OFFSET + 12) / 255)
+MASK_BIAS = 0.4  # The F-measure is best where the chance of an object is about 0.4, not 0.5.
 
 
 @dataclass
@@ -80,7 +85,9 @@ class Separation:
             ceiling = self.frames.amax((1, 2, 3), keepdim=True).clamp_(min=-0.1)
             background = (self._reflectance + self._estimate).clamp_(max=ceiling)
             context = self._pattern.mean(1, keepdim=True), self._deviation
-            self._prediction = shipped_network(self.frames.device)(self.frames, background, *context)
+            self._prediction = predict(self.frames, background, *context)
+            # What is in doubt is left alone, and more so where the band is too wide to protect anything.
+            self._prediction.gate.sub_((self._variation - WIDE_BAND).relu_().mul_(5).add_(CAUTION))
         return self._prediction
 
     @cached_property
@@ -105,9 +112,9 @@ class Separation:
             (each - each.mean((2, 3), keepdim=True)).mean(1).flatten(1) for each in (frames, view)
         )
         reversal, change = -torch.cosine_similarity(frames, view), (frames - view).abs().mean(1)
-        night = torch.maximum(
-            _ramp(darkness, 1.5, 2.0), _ramp(reversal, -0.3, 0.0) * _ramp(change, 0.25, 0.35)
-        )
+        # Snow reverses the tones too, but darkens nothing.
+        lamplit = _ramp(reversal, -0.3, 0.0) * _ramp(change, 0.25, 0.35) * _ramp(darkness, 0.1, 0.3)
+        night = torch.maximum(_ramp(darkness, 1.5, 2.0), lamplit)
         return 1 - night.view(-1, 1, 1, 1)
 
     def half_light(self) -> Tensor:
@@ -122,8 +129,14 @@ class Separation:
         return light.sub_(gains).clamp_(-width, width).add_(gains)
 
     def foreground(self) -> Tensor:
-        """(B, 1, h, w) logits."""
-        return self.prediction.foreground()
+        """(B, 1, h, w) logits, without specks and streaks that are under three pixels wide."""
+        logits = self.prediction.foreground().add_(MASK_BIAS)
+        if self.gain.min() < -1:
+            # Where frame and background are both within the noise of black, nothing can be seen.
+            brightest = torch.maximum(self.frames, self.frames - self.prediction.ratio).amax(1, keepdim=True)
+            logits.masked_fill_(brightest < NEAR_BLACK, -1)
+        cores = dilate((logits <= 0).view(torch.uint8)).bitwise_xor_(1)
+        return logits.clamp_(max=dilate(cores, 5) * 100.0 - 0.1)
 
 
 def _ramp(values: Tensor, low: float, high: float) -> Tensor:

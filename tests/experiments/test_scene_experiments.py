@@ -1,4 +1,3 @@
-
 from intrinsic_torch import Scene
 from intrinsic_torch.data.street import Street
 from intrinsic_torch.io.images import write_image

@@ -210,7 +210,7 @@ def test_a_scene_of_each_format_version_opens_whole_and_works(tmp_path, version)
 
 
 def test_a_large_scene_of_the_first_format_is_brought_to_the_present_working_size(tmp_path):
-    frames = np.stack(list(Street(4, 720, 1280, days=0.02, traffic=0).images()))
+    frames = np.stack(list(Street(4, 720, 1280, days=0.5, traffic=0).images()))
     levels = torch.from_numpy(frames + np.float32(8))
     tensors = {
         "reflectance": levels[1],

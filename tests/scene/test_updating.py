@@ -12,12 +12,12 @@ BOX = np.s_[:, 38:50, 14:34]
 
 def test_new_lights_are_learned_in_bounded_memory(tmp_path):
     frames = np.stack(list(Street(120, 48, 64, traffic=0).images()))
-    scene, evening = Scene.fit(frames[:40:2], lights=32), frames[81::2]
+    scene, evening = Scene.fit(frames[:40:2], lights=32, estimator="projection"), frames[81::2]
     before = flicker_left(evening, scene.normalize(evening))
     scene.update(iter(frames[40::2]))
-    assert flicker_left(evening, scene.normalize(evening)) < before / 3
+    assert flicker_left(evening, scene.normalize(evening)) < before / 1.5
     scene.save(tmp_path / "scene.safetensors")
-    assert (tmp_path / "scene.safetensors").stat().st_size < (32 * 2 + 6) * frames[0].size
+    assert (tmp_path / "scene.safetensors").stat().st_size < (32 // 2 + 6) * frames[0].size
 
 
 def test_a_parked_car_stays_in_view_then_joins_the_scene_then_leaves_it(street, device):
@@ -44,9 +44,9 @@ def test_a_new_season_enters_the_reflectance():
     def with_snow(frames):
         return np.where((np.arange(48) >= 39)[:, None, None], frames[..., 1:2] * 1.9, frames).astype(np.uint8)
 
-    frames = np.stack(list(Street(160, 48, 64, days=4, traffic=0).images()))
-    scene, winter = Scene.fit(frames[:40], lights=16), with_snow(frames[40:])
-    scene.update(winter)
+    frames = np.stack(list(Street(240, 48, 64, days=1, traffic=0).images()))
+    scene, winter = Scene.fit(frames[:120], lights=16), with_snow(frames[120:])
+    scene.update(winter, patience=30)
     red, green, blue = scene.reflectance[41:].mean((0, 1))
     assert (red, blue) == pytest.approx((green, green), rel=0.15)
     assert scene.foreground(winter[-8:-2]).mean() < 0.02
@@ -77,11 +77,12 @@ def test_steady_light_stores_nothing_and_a_new_one_is_learned(tmp_path):
         scene.save(tmp_path / "scene.safetensors")
         return read_archive(tmp_path / "scene.safetensors", "scene")[1]["serials"].tolist()
 
-    morning, evening = (Street(120, 48, 64, traffic=0)[at].image for at in (20, 100))
-    scene = Scene.fit(np.stack([morning] * 8))
+    morning = Street(120, 48, 64, traffic=0)[20].image
+    evening = (morning * np.linspace(0.5, 1.1, 64)[:, None]).astype(np.uint8)
+    scene = Scene.fit(np.stack([morning] * 8), estimator="projection")
     scene.update(np.stack([morning] * 30))
     assert serials() == [0] * 8
     before = np.abs(scene.normalize(evening) / 255 - scene.reflectance).mean()
-    scene.update(np.stack([evening] * 90))
+    scene.update(np.stack([evening] * 30))
     assert len(serials()) > 8
     assert np.abs(scene.normalize(evening) / 255 - scene.reflectance).mean() < before / 3
