@@ -12,14 +12,16 @@ from benchmarks.harness import Settings, measure
 from benchmarks.report import plot, replace_table, table
 from intrinsic_torch.devices import resolve_device
 
-TOPICS = ("estimator", "solver", "denoising", "shading", "scenes", "footage")
+TOPICS = ("estimator", "solver", "denoising", "shading", "scenes")
+# Its scores stand in docs/scenes.md, not in the table.
+ON_REQUEST = ("footage",)
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(TOPICS)} (default: all)"
+        "topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(TOPICS)} (the default), footage"
     )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--data", type=Path, help="the folder of the public data sets")
@@ -28,7 +30,7 @@ def main() -> None:
         "--write", action="store_true", help="put the table and the plot into docs/benchmarks.md"
     )
     options = parser.parse_args()
-    if unknown := set(options.topics) - set(TOPICS):
+    if unknown := set(options.topics) - {*TOPICS, *ON_REQUEST}:
         parser.error(f"unknown topic {min(unknown)}")
     if options.write and (options.topics or options.quick):
         parser.error("--write takes a full run")

@@ -113,7 +113,7 @@ class Separation:
         )
         reversal, change = -torch.cosine_similarity(frames, view), (frames - view).abs().mean(1)
         # Snow reverses the tones too, but darkens nothing.
-        lamplit = _ramp(reversal, -0.3, 0.0) * _ramp(change, 0.25, 0.35) * _ramp(darkness, 0.1, 0.3)
+        lamplit = _ramp(reversal, -0.3, 0.0) * _ramp(change, 0.25, 0.35) * _ramp(darkness, 0.35, 0.6)
         night = torch.maximum(_ramp(darkness, 1.5, 2.0), lamplit)
         return 1 - night.view(-1, 1, 1, 1)
 
