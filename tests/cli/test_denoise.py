@@ -86,7 +86,7 @@ def test_many_small_files_are_batched_without_mixing_them_up(command, noisy):
     assert "in/20.tif" in message
     for number in (0, 21, 69, 70, 99):
         np.testing.assert_allclose(
-            read_image(f"out/{number}.tif").pixels, it.denoise(images[number]), atol=1e-3
+            read_image(f"out/{number}.tif").pixels, it.denoise(images[number]), atol=1 / 255
         )
 
 

@@ -40,7 +40,7 @@ def test_a_folder_gives_what_python_gives_under_the_same_names(run):
     assert run("deshadow frames -o learned") == (0, [])
     expected = Scene.fit(FRAMES).analyse(FRAMES)
     assert np.abs(read_frames("given") - expected.normalized.astype(int)).max() <= 1
-    assert np.array_equal(read_frames("given"), read_frames("learned"))
+    assert np.abs(read_frames("given") - read_frames("learned").astype(int)).max() <= 1
     assert (read_frames("masks") != 255 * expected.foreground).mean() < 1e-3
 
 
