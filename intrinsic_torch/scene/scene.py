@@ -149,7 +149,7 @@ class Scene:
         return footage.pack_floats(with_colours(1 / each, footage.colours) for each in corrections)
 
     def gain(self, frames: Any) -> Any:
-        """Each frame's camera gain. The illumination divided by it has a median of 1."""
+        """Each frame's camera gain. Except at night, the illumination divided by it has a median of 1."""
 
         def gain(piece: _Piece) -> Tensor:
             return camera_gain(piece.separation(self.estimator).light().exp().permute(0, 2, 3, 1))

@@ -85,9 +85,11 @@ class Separation:
             ceiling = self.frames.amax((1, 2, 3), keepdim=True).clamp_(min=-0.1)
             background = (self._reflectance + self._estimate).clamp_(max=ceiling)
             context = self._pattern.mean(1, keepdim=True), self._deviation
-            self._prediction = predict(self.frames, background, *context)
+            prediction = predict(self.frames, background, *context)
             # What is in doubt is left alone, and more so where the band is too wide to protect anything.
-            self._prediction.gate.sub_((self._variation - WIDE_BAND).relu_().mul_(5).add_(CAUTION))
+            prediction.gate.sub_((self._variation - WIDE_BAND).relu_().mul_(5).add_(CAUTION))
+            # Only now, since threads that are given the same frames share this object.
+            self._prediction = prediction
         return self._prediction
 
     @cached_property
