@@ -9,8 +9,8 @@ from PIL import Image
 from skimage import data
 
 import intrinsic_torch as it
-from intrinsic_torch.colour import linear_to_srgb
 from intrinsic_torch.data.street import Street
+from intrinsic_torch.images.colour import linear_to_srgb
 
 HEIGHT, WIDTH = 192, 288
 

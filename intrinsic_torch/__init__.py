@@ -7,16 +7,20 @@ from intrinsic_torch.errors import InputError, IntrinsicError, SolverError
 
 if TYPE_CHECKING:
     from intrinsic_torch.denoising.api import denoise, measure_noise
+    from intrinsic_torch.denoising.module import Denoiser
     from intrinsic_torch.experts.mixture import ExpertBoost
     from intrinsic_torch.models import load_model
+    from intrinsic_torch.pages.api import scan
     from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
     from intrinsic_torch.scene.scene import Scene
     from intrinsic_torch.shading.api import Decomposition, decompose
     from intrinsic_torch.solver.reconstruction import Reconstruction, reconstruct
+    from intrinsic_torch.watching.api import watch
 
 __version__ = "0.1.0"
 __all__ = [
     "Decomposition",
+    "Denoiser",
     "ExpertBoost",
     "IlluminationEigenspace",
     "InputError",
@@ -29,11 +33,14 @@ __all__ = [
     "load_model",
     "measure_noise",
     "reconstruct",
+    "scan",
+    "watch",
 ]
 
 # Imported on first use, so that `--help` answers without loading torch.
 _HOMES = {
     "Decomposition": "shading.api",
+    "Denoiser": "denoising.module",
     "ExpertBoost": "experts.mixture",
     "IlluminationEigenspace": "scene.eigenspace",
     "Reconstruction": "solver.reconstruction",
@@ -43,6 +50,8 @@ _HOMES = {
     "load_model": "models",
     "measure_noise": "denoising.api",
     "reconstruct": "solver.reconstruction",
+    "scan": "pages.api",
+    "watch": "watching.api",
 }
 
 

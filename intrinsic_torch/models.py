@@ -15,6 +15,8 @@ from intrinsic_torch.io.archive import read_archive, write_archive
 ModelSource = str | Path | Pipeline
 
 _SHIPPED = Path(__file__).parent / "weights"
+AUXILIARY_WEIGHTS = _SHIPPED / "auxiliary"
+"""Networks that serve inside a job, and that `model=` cannot name."""
 
 
 def shipped_models() -> list[str]:

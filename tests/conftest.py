@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -29,11 +30,12 @@ def device(request):
 
 
 @pytest.fixture(scope="session")
-def shared_data():
-    """The public research data, if it lies beside the checkout."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the public data sets are not beside the checkout")
+def public_data():
+    """The public research data, in the folder that INTRINSIC_TEST_DATA names."""
+    if not os.environ.get("INTRINSIC_TEST_DATA"):
+        pytest.skip("INTRINSIC_TEST_DATA does not say where the public data sets are")
+    folder = Path(os.environ["INTRINSIC_TEST_DATA"]).resolve()
+    assert folder.is_dir(), f"INTRINSIC_TEST_DATA names {folder}, which is no folder"
     return folder
 
 

@@ -1,5 +1,5 @@
 # @package _global_
-# Reproduces intrinsic_torch/scene/light.safetensors, the network that tells a fixed camera's light from its content.
+# Reproduces intrinsic_torch/weights/auxiliary/light.safetensors, the network that tells a fixed camera's light from its content.
 defaults:
   - override /data: open
 

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.colour import LUMA, linear_to_srgb, srgb_to_linear
+from intrinsic_torch.images.colour import LUMA, linear_to_srgb, srgb_to_linear
+from intrinsic_torch.images.filters import gaussian_blur
 
 # The example quantisation tables of the JPEG standard (ITU-T T.81, annex K), which most encoders scale.
 _LUMA_STEPS = """
@@ -39,19 +40,6 @@ class Draws:
 
     def normal_like(self, images: Tensor) -> Tensor:
         return torch.randn(images.shape, generator=self.generator, device=images.device)
-
-
-def gaussian_blur(images: Tensor, sigma: Tensor, radius: int) -> Tensor:
-    """Blur each image by its own `(B, 1, 1, 1)` standard deviation, in pixels."""
-    offsets = torch.arange(-radius, radius + 1, device=images.device).view(-1, 1, 1, 1, 1)
-    taps = (-0.5 * (offsets / sigma.clamp_min(1e-3)) ** 2).softmax(0)
-    blurred = F.pad(images, (radius,) * 4, mode="replicate")
-    for axis in (2, 3):
-        source, length = blurred, images.shape[axis]
-        blurred = taps[0] * source.narrow(axis, 0, length)
-        for index in range(1, len(taps)):
-            blurred.addcmul_(taps[index], source.narrow(axis, index, length))
-    return blurred
 
 
 def quantise(images: Tensor) -> Tensor:

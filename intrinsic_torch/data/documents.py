@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from intrinsic_torch.colour import srgb_to_linear
 from intrinsic_torch.data.batches import MeasuredPair, Pair
 from intrinsic_torch.data.splits import read_pixels
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.io.folders import list_images
 
 _INK_BLACK = 0.01

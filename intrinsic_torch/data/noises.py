@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.colour import linear_to_srgb, luma, srgb_to_linear
-from intrinsic_torch.data.camera import Draws, gaussian_blur, jpeg, photograph, quantise
+from intrinsic_torch.data.camera import Draws, jpeg, photograph, quantise
+from intrinsic_torch.images.colour import linear_to_srgb, luma, srgb_to_linear
+from intrinsic_torch.images.filters import gaussian_blur
 
 Noise = Callable[[Tensor, Draws], tuple[Tensor, Tensor]]
 

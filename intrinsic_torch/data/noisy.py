@@ -12,7 +12,6 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from intrinsic_torch.colour import luma
 from intrinsic_torch.data.batches import Batch, Crops, Pair, concatenate
 from intrinsic_torch.data.camera import Draws, quantise
 from intrinsic_torch.data.folder import TwoShots
@@ -23,6 +22,7 @@ from intrinsic_torch.data.synthetic.stock import text_sheets
 from intrinsic_torch.denoising.exposure import to_working_range, working_range
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.noise_profile import measured_profile
+from intrinsic_torch.images.colour import luma
 
 # Beyond this, stretching a flat crop shows the photo's own rounding, which is no detail to keep.
 _LARGEST_STRETCH = 10

@@ -6,10 +6,10 @@ from pathlib import Path
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.colour import luma
 from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.downloads import PublicSet
 from intrinsic_torch.data.splits import choose, read_pixels
+from intrinsic_torch.images.colour import luma
 
 _DNCNN = ("cszn/DnCNN", "e93b27812d3ff523a3a79d19e5e50d233d7a8d0a")
 PHOTO_SETS = {

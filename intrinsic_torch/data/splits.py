@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 from torch import Tensor
 
-from intrinsic_torch.arrays import unpack
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.layouts import unpack
 from intrinsic_torch.io.images import read_image
 from intrinsic_torch.io.profiles import linear_planes
 

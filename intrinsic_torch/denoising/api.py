@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from intrinsic_torch.arrays import Unpacked, unpack
 from intrinsic_torch.denoising.removal import noise_deviation, remove_noise
 from intrinsic_torch.devices import full_precision
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.images.layouts import Unpacked, unpack
 from intrinsic_torch.models import ModelSource, device_for, model_for
 
 Image = TypeVar("Image")

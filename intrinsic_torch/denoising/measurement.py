@@ -10,7 +10,8 @@ from intrinsic_torch.denoising.exposure import to_working_range
 from intrinsic_torch.denoising.tiling import in_tiles, sample_windows
 from intrinsic_torch.experts.noise_gauge import LocalGauge
 from intrinsic_torch.experts.noise_profile import CELL, white_profile
-from intrinsic_torch.experts.pipeline import Pipeline, pad_to_multiple
+from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.images.filters import pad_to_multiple
 
 _WINDOW, _WINDOWS_ACROSS = 96, 8
 _TILE, _HALO = 512, 24

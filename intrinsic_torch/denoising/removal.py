@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.colour import luma
 from intrinsic_torch.denoising.exposure import to_working_range, working_range
 from intrinsic_torch.denoising.measurement import estimated_profile
 from intrinsic_torch.denoising.tiling import Region, cells_of, in_tiles
@@ -22,6 +21,7 @@ from intrinsic_torch.experts.noise_profile import (
 )
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.experts.quantised import eight_bits, mosaics
+from intrinsic_torch.images.colour import luma
 
 TILE = 768
 # The stronger the noise, the further the network looks. These keep tiles within a grey level of the whole.

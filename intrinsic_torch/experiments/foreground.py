@@ -13,8 +13,8 @@ from intrinsic_torch.data.synthetic.surveillance.crops import SurveillanceCrops
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, positive
+from intrinsic_torch.images.filters import magnitude
 from intrinsic_torch.io.archive import write_archive
-from intrinsic_torch.scene.grids import magnitude
 from intrinsic_torch.scene.metrics import mask_scores
 from intrinsic_torch.scene.network import WEIGHTS, LightNetwork, light_loss, load_network, predict_crops
 from intrinsic_torch.training import trainer

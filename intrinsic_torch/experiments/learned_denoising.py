@@ -30,7 +30,8 @@ from intrinsic_torch.experts.noise_profile import (
     profile_size,
     white_profile,
 )
-from intrinsic_torch.experts.pipeline import Pipeline, pad_to_multiple
+from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.images.filters import pad_to_multiple
 from intrinsic_torch.models import channels_last, load_model
 from intrinsic_torch.training import trainer
 

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from intrinsic_torch.colour import linear_to_srgb
 from intrinsic_torch.data.batches import Batch, MeasuredPair, Pair
 from intrinsic_torch.denoising.metrics import high_pass_psnr, psnr, ssim
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.images.colour import linear_to_srgb
 from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.metrics import lmse, mean_removed_error
 from intrinsic_torch.shading.model import BLACK, mean_brightness

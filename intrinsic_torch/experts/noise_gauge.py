@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from intrinsic_torch.devices import full_precision
 from intrinsic_torch.experts.noise_profile import CELL, FLOOR, profile_size
+from intrinsic_torch.images.filters import box_mean
 
 _OCTAVES = 3
 # In cells. A local gauge pools votes this far each way, which spans about one training crop.
@@ -78,13 +79,5 @@ class LocalGauge(NoiseGauge):
 
     def _evidence(self, votes: Tensor, trust: Tensor) -> Tensor:
         weighted = torch.cat([trust, votes * trust], 1)
-        near = weighted
-        for axis in (2, 3):
-            near = _running_mean(near, axis)
-        pooled = near + _SHARE_OF_WHOLE * weighted.mean((2, 3), keepdim=True)
+        pooled = box_mean(weighted, _REACH, "cut") + _SHARE_OF_WHOLE * weighted.mean((2, 3), keepdim=True)
         return torch.cat([votes, pooled[:, 1:] / pooled[:, :1]], 1)
-
-
-def _running_mean(cells: Tensor, axis: int) -> Tensor:
-    padding = (_REACH, 0) if axis == 2 else (0, _REACH)
-    return F.avg_pool2d(cells, [2 * each + 1 for each in padding], 1, padding, count_include_pad=False)

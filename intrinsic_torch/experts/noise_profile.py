@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from intrinsic_torch.images.filters import box_mean
+
 CELL = 8
 FLOOR = 0.1 / 255
 """Strengths are compared as logarithms above this, a tenth of a grey level."""
@@ -41,7 +43,7 @@ def measured_profile(noise: Tensor) -> Tensor:
         if channels > 1:
             powers.append((pooled - brightness).square().mean((1, 2, 3)) * channels / (channels - 1))
     local = F.avg_pool2d(noise.square().mean(1, keepdim=True), CELL, ceil_mode=True)
-    local = F.avg_pool2d(local, 3, 1, 1, count_include_pad=False)
+    local = box_mean(local, 1, "cut")
     local = local / local.mean((2, 3), keepdim=True).clamp_min(1e-20)
     return torch.cat([(torch.stack(powers, 1)[..., None, None] * local).sqrt(), torch.ones_like(local)], 1)
 

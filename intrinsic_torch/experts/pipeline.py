@@ -11,6 +11,7 @@ from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.descriptors import LearnedDescriptor, PatchDescriptor
 from intrinsic_torch.experts.mixture import ExpertBoost
 from intrinsic_torch.experts.noise_gauge import LocalGauge, NoiseGauge
+from intrinsic_torch.images.filters import pad_to_multiple
 from intrinsic_torch.solver.filters import named_bank
 from intrinsic_torch.solver.reconstruction import least_squares
 from intrinsic_torch.solver.strategies import FixedSteps, ToTolerance
@@ -21,17 +22,6 @@ _LEAST_WEIGHT = 1e-4
 _WEIGHT_OUTSIDE_MASK = 1e-3
 # Jacobi needs each pixel's own constraint to lead; the spectral solve needs weights of low contrast.
 _ALPHA_RANGES = {"jacobi": ((1.0, 3.0), (0.05, 1.0)), "spectral": ((0.08, 0.3), (0.6, 3.0))}
-
-
-def pad_to_multiple(planes: Tensor, multiple: int) -> Tensor:
-    """Extend `(B, C, H, W)` down and to the right, by reflection where the image is large enough."""
-    height, width = planes.shape[2:]
-    below, right = -height % multiple, -width % multiple
-    if not below and not right:
-        return planes
-    return F.pad(
-        planes, (0, right, 0, below), mode="reflect" if below < height and right < width else "replicate"
-    )
 
 
 class Stage(nn.Module):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from intrinsic_torch.images.filters import box_mean, dilate, double, halve, magnitude, temporal_quantile
 from intrinsic_torch.scene.band import learn_variation, patterns
-from intrinsic_torch.scene.grids import box_mean, dilate, double, halve, magnitude, temporal_quantile
 from intrinsic_torch.scene.lights import robust_gain
 from intrinsic_torch.scene.network import predict
 from intrinsic_torch.scene.reflectance import median_picture

@@ -7,7 +7,7 @@ erased, however much it looks like a shadow. Lights are (B, C, h, w) logs at hal
 import torch
 from torch import Tensor
 
-from intrinsic_torch.scene.grids import dilate, magnitude, spatial_median, temporal_quantile
+from intrinsic_torch.images.filters import dilate, magnitude, spatial_median, temporal_quantile
 
 USUAL = 0.7  # The quantile over time. The sun must be out for three frames in ten to count.
 REACH = 12  # A shadow's edge passes each place only briefly, but stays near it for long.

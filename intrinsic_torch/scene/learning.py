@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.filters import box_mean, magnitude, sampled, temporal_quantile
+from intrinsic_torch.images.resampling import enlarge, shifted, shrink
 from intrinsic_torch.scene.background import first_look, steady_background
 from intrinsic_torch.scene.band import learn_variation, patterns, within_band
-from intrinsic_torch.scene.grids import box_mean, magnitude, sampled, temporal_quantile
 from intrinsic_torch.scene.landmarks import Landmarks
 from intrinsic_torch.scene.lights import Lights, robust_gain
 from intrinsic_torch.scene.reflectance import log_reflectance, median_picture
-from intrinsic_torch.scene.resampling import enlarge, shifted, shrink
 from intrinsic_torch.scene.sampling import FEWEST_FRAMES, evenly, sample_footage, window_background
 from intrinsic_torch.scene.separation import SceneModel, Separation
 from intrinsic_torch.scene.view import (

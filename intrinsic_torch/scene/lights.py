@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from intrinsic_torch.images.filters import double, sampled
 from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
-from intrinsic_torch.scene.grids import double, sampled
 
 DIMENSION = 12
 SAMPLES = 1200  # The places at which lights are compared.

@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.filters import blur, box_mean, dilate, double, halve, magnitude
 from intrinsic_torch.io.archive import read_archive
-from intrinsic_torch.scene.grids import blur, box_mean, dilate, double, halve, magnitude
+from intrinsic_torch.models import AUXILIARY_WEIGHTS
 
-WEIGHTS = Path(__file__).with_name("light.safetensors")
+WEIGHTS = AUXILIARY_WEIGHTS / "light.safetensors"
 WIDTHS = (16, 32, 48, 64)  # At a half, a quarter, an eighth and a sixteenth of the size.
 FEATURES = 12
 SMALLEST_PIXELS = 20_000

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from intrinsic_torch.scene.grids import temporal_quantile
+from intrinsic_torch.images.filters import temporal_quantile
 from intrinsic_torch.scene.lights import robust_fit, thumbnails
 from intrinsic_torch.scene.view import from_log_planes, log_planes
 from intrinsic_torch.solver.filters import named_bank

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.scene.footage import each_frame, size_text, with_colours
-from intrinsic_torch.scene.grids import spatial_median, temporal_quantile
-from intrinsic_torch.scene.resampling import shrink
+from intrinsic_torch.images.filters import spatial_median, temporal_quantile
+from intrinsic_torch.images.frames import each_frame, size_text, with_colours
+from intrinsic_torch.images.resampling import shrink
 from intrinsic_torch.scene.view import HIGHEST, LONGEST_SIDE, LOWEST, OFFSET, log_planes, working_factor
 
 FEWEST_FRAMES = 3

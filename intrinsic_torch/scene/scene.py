@@ -13,11 +13,11 @@ from torch import Tensor
 
 from intrinsic_torch.devices import cache_sized, full_precision, resolve_device
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.frames import Frames, each_frame, size_text, with_colours
+from intrinsic_torch.images.resampling import shrink
 from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
-from intrinsic_torch.scene.footage import Footage, each_frame, size_text, with_colours
 from intrinsic_torch.scene.learning import learn
 from intrinsic_torch.scene.reflectance import camera_gain
-from intrinsic_torch.scene.resampling import shrink
 from intrinsic_torch.scene.separation import ESTIMATORS, SceneModel, Separation
 from intrinsic_torch.scene.storage import FEWEST_LIGHTS, MOST_LIGHTS, read_scene, write_scene
 from intrinsic_torch.scene.updating import Updater
@@ -212,7 +212,7 @@ class Scene:
                         self._updater.add(piece.alignment, piece.separation("interpolation"), read, patience)
         _check_camera(verdicts)
 
-    def _footage(self, frames: Any) -> Footage:
+    def _footage(self, frames: Any) -> Frames:
         shape = tuple(getattr(frames, "shape", ()))
         if len(shape) != 3:
             single = len(shape) == 2
@@ -220,7 +220,7 @@ class Scene:
             single = shape[0] in (3, 4) and self._model.view.reflectance.shape[2] == 3
         else:
             single = shape[1:] != self.size and shape[2] <= 4
-        return self._check_size(Footage(frames, single=single))
+        return self._check_size(Frames(frames, single=single))
 
     def _ignored(self, mask: Any) -> Tensor | None:
         if mask is None:
@@ -232,40 +232,40 @@ class Scene:
             )
         return ignored.to(self.device)[..., None]
 
-    def _check_size(self, footage: Footage) -> Footage:
+    def _check_size(self, footage: Frames) -> Frames:
         if footage.size != self.size:
             raise InputError(
                 f"the frames are {size_text(footage.size)} but the scene is {size_text(self.size)}"
             )
         return footage
 
-    def _to_levels(self, footage: Footage) -> float:
+    def _to_levels(self, footage: Frames) -> float:
         return 255 / (footage.scale * self._model.white)
 
-    def _is_in_levels(self, footage: Footage) -> bool:
+    def _is_in_levels(self, footage: Frames) -> bool:
         return footage.scale == 255 and self._model.white == 1
 
-    def _levels(self, footage: Footage, start: int, stop: int, factor: int) -> Tensor:
+    def _levels(self, footage: Frames, start: int, stop: int, factor: int) -> Tensor:
         pictures = shrink(footage.read(start, stop, self.device), factor)
         if not self._is_in_levels(footage):
             pictures.mul_(self._to_levels(footage)).clamp_(LOWEST - OFFSET, HIGHEST)
         return with_colours(pictures, self._model.view.working.shape[2]).add_(OFFSET)
 
-    def _piece(self, footage: Footage, start: int, stop: int) -> _Piece:
+    def _piece(self, footage: Frames, start: int, stop: int) -> _Piece:
         pictures = self._levels(footage, start, stop, self._model.view.factor)
         piece = self._latest
         if piece is None or not torch.equal(piece.pictures, pictures):
             piece = self._latest = _Piece(self._model, pictures)
         return piece
 
-    def _pieces(self, footage: Footage) -> Iterator[_Piece]:
+    def _pieces(self, footage: Frames) -> Iterator[_Piece]:
         count = max(1, cache_sized(BATCH_PIXELS, self.device) // math.prod(self.size))
         for start in range(0, len(footage), count):
             with _numerics():
                 piece = self._piece(footage, start, min(start + count, len(footage)))
             yield piece
 
-    def _map(self, footage: Footage, use: Callable[[_Piece], Tensor]) -> Iterator[Tensor]:
+    def _map(self, footage: Frames, use: Callable[[_Piece], Tensor]) -> Iterator[Tensor]:
         """What `use` makes of each piece of the footage."""
         verdicts: set[bool | None] = set()
         for piece in self._pieces(footage):

@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from intrinsic_torch.scene.band import bounds, within_band
-from intrinsic_torch.scene.grids import (
+from intrinsic_torch.images.filters import (
     box_mean,
     dilate,
     double,
@@ -22,6 +21,7 @@ from intrinsic_torch.scene.grids import (
     sampled,
     soften,
 )
+from intrinsic_torch.scene.band import bounds, within_band
 from intrinsic_torch.scene.lights import Lights
 from intrinsic_torch.scene.network import Prediction, predict
 from intrinsic_torch.scene.view import OFFSET, View, log_planes

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.filters import halve
 from intrinsic_torch.io.archive import read_archive, write_archive
-from intrinsic_torch.scene.grids import halve
 from intrinsic_torch.scene.learning import cross_validated
 from intrinsic_torch.scene.lights import Lights
 from intrinsic_torch.scene.separation import ESTIMATORS, SceneModel

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from intrinsic_torch.images.filters import dilate, double, halve, soften
+from intrinsic_torch.images.resampling import enlarge, shifted
 from intrinsic_torch.scene.band import follow_variation, patterns
-from intrinsic_torch.scene.grids import dilate, double, halve, soften
 from intrinsic_torch.scene.learning import daylight
 from intrinsic_torch.scene.lights import Lights
 from intrinsic_torch.scene.reflectance import log_reflectance
-from intrinsic_torch.scene.resampling import enlarge, shifted
 from intrinsic_torch.scene.separation import SceneModel, Separation
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, Alignment, View, from_log_planes
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from intrinsic_torch.scene.footage import with_colours
-from intrinsic_torch.scene.grids import sampled
+from intrinsic_torch.images.filters import sampled
+from intrinsic_torch.images.frames import with_colours
+from intrinsic_torch.images.resampling import enlarge, shifted, shrink
 from intrinsic_torch.scene.landmarks import Landmarks
-from intrinsic_torch.scene.resampling import enlarge, shifted, shrink
 
 # A scene's pictures are in "levels": white is 255, and OFFSET is added to calm ratios in the dark.
 OFFSET = 8.0

@@ -5,21 +5,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from intrinsic_torch.arrays import unpack, unpack_mask
-from intrinsic_torch.colour import srgb_to_linear
 from intrinsic_torch.devices import full_precision
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.images.colour import srgb_to_linear
+from intrinsic_torch.images.filters import fill_unknown, masked_mean
+from intrinsic_torch.images.layouts import unpack, unpack_mask
 from intrinsic_torch.models import ModelSource, device_for, model_for
 from intrinsic_torch.shading.exposure import exposed, quantile
-from intrinsic_torch.shading.model import (
-    BLACK,
-    estimate_log_shading,
-    fill_unknown,
-    known_pixels,
-    masked_mean,
-    mean_brightness,
-)
+from intrinsic_torch.shading.model import BLACK, estimate_log_shading, known_pixels, mean_brightness
 from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
 from intrinsic_torch.solver.transforms import is_finite, plain
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from intrinsic_torch.shading.model import masked_mean
+from intrinsic_torch.images.filters import masked_mean
 
 DIMMEST_WHITE = 0.2
 """A scene whose brightest albedo is below this is taken to be underexposed, and is lifted to it."""

@@ -4,8 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from intrinsic_torch.images.filters import masked_mean
 from intrinsic_torch.shading.metrics import lmse
-from intrinsic_torch.shading.model import BLACK, known_pixels, masked_mean, mean_brightness
+from intrinsic_torch.shading.model import BLACK, known_pixels, mean_brightness
 from intrinsic_torch.shading.page_scores import fitted_to
 
 EARLIER_STAGE_WEIGHT = 0.3

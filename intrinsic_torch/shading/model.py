@@ -6,6 +6,7 @@ from torch import Tensor
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.images.filters import fill_unknown, masked_mean
 
 CONTEXT_PLANES = 6
 """The mask, brightness, two of hue, and the strength of edges in brightness and in hue."""
@@ -45,30 +46,10 @@ def known_pixels(image: Tensor, mask: Tensor | None) -> Tensor:
     return (lit if mask is None else lit & mask).to(image.dtype)
 
 
-def masked_mean(values: Tensor, weights: Tensor) -> Tensor:
-    """The weighted mean of each plane, or 0 where nothing has weight."""
-    return (values * weights).sum((2, 3), keepdim=True) / weights.sum((2, 3), keepdim=True).clamp_min(1e-6)
-
-
 def mean_brightness(image: Tensor, known: Tensor) -> Tensor:
     """`(B, 1, 1, 1)`; 1 for an image with no known pixel."""
     level = masked_mean(image, known).mean(1, keepdim=True)
     return torch.where(level > 0, level, 1.0)
-
-
-def fill_unknown(values: Tensor, known: Tensor) -> Tensor:
-    """Keep `values` where `known` is 1, and continue them smoothly over the rest, through a pyramid."""
-    pyramid = [torch.cat([values * known, known], 1)]
-    while max(pyramid[-1].shape[2:]) > 1:
-        window = [min(2, side) for side in pyramid[-1].shape[2:]]
-        pyramid.append(F.avg_pool2d(pyramid[-1], window, ceil_mode=True))
-    filled = pyramid[-1][:, :-1] / pyramid[-1][:, -1:].clamp_min(1e-12)
-    for level in reversed(pyramid[:-1]):
-        total, weight = level[:, :-1], level[:, -1:]
-        around = F.interpolate(filled, size=level.shape[2:], mode="bilinear")
-        # A cell that is a quarter known is trusted in full.
-        filled = total / weight.clamp_min(0.25) + around * (1 - 4 * weight).clamp_min(0)
-    return filled
 
 
 def _context(log_image: Tensor, known: Tensor) -> Tensor:

@@ -1,12 +1,10 @@
 """How close a flattened page is to a clean shot of it, and the classic way to flatten one."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.colour import linear_to_srgb
-from intrinsic_torch.shading.model import masked_mean
-from intrinsic_torch.shading.upsampling import local_mean
+from intrinsic_torch.images.colour import linear_to_srgb
+from intrinsic_torch.images.filters import box_mean, dilate, masked_mean
 
 
 def fitted_to(albedo: Tensor, clean: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
@@ -24,9 +22,4 @@ def page_psnr(albedo: Tensor, clean: Tensor) -> Tensor:
 def blurred_background(image: Tensor) -> Tensor:
     """A page's shading by the usual recipe: close over the print, then blur."""
     radius = max(round(max(image.shape[2:]) / 100), 1)
-
-    def dilated(values: Tensor) -> Tensor:
-        rows = F.max_pool2d(values, (2 * radius + 1, 1), stride=1, padding=(radius, 0))
-        return F.max_pool2d(rows, (1, 2 * radius + 1), stride=1, padding=(0, radius))
-
-    return local_mean(-dilated(-dilated(image)), radius).clamp_min(1e-3)
+    return box_mean(-dilate(-dilate(image, radius), radius), radius, "cut").clamp_min(1e-3)

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from intrinsic_torch.images.filters import box_mean
+
 STRIP_PIXELS = 1 << 17
 """Full-size work goes in strips of this many pixels, which stay in the processor's cache."""
 LONGEST_WORKING_SIDE = 4096
@@ -38,13 +40,6 @@ def shrink(light: Tensor, mask: Tensor | None, pixels: int) -> tuple[Tensor, Ten
 def _convenient(length: float) -> int:
     """Multiples of 32 need no padding in the network, and suit the solver's FFT."""
     return 32 * round(length / 32) if length > 128 else math.ceil(length)
-
-
-def local_mean(image: Tensor, radius: int) -> Tensor:
-    """The mean over a square window, cut off at the borders."""
-    side = 2 * radius + 1
-    rows = F.avg_pool2d(image, (side, 1), stride=1, padding=(radius, 0), count_include_pad=False)
-    return F.avg_pool2d(rows, (1, side), stride=1, padding=(0, radius), count_include_pad=False)
 
 
 def log_brightness(image: Tensor, floor: Tensor) -> Tensor:
@@ -81,7 +76,7 @@ def enlarge_shading(
 def _share_of_contrast(log_shading: Tensor, guide: Tensor) -> Tensor:
     """The local regression slope of the shading on the image, from 0 to 1."""
     guide = guide - guide.mean((2, 3), keepdim=True)
-    moments = local_mean(torch.cat([guide, log_shading, guide * guide, guide * log_shading], 1), 1)
+    moments = box_mean(torch.cat([guide, log_shading, guide * guide, guide * log_shading], 1), 1, "cut")
     mean_guide, mean_shading, square, product = moments.split(1, dim=1)
     variance = (square - mean_guide**2).clamp_min(0)
     return ((product - mean_guide * mean_shading) / (variance + FLAT_VARIANCE)).clamp(0, 1)

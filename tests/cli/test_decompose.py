@@ -6,7 +6,7 @@ import torch
 from skimage import data
 
 import intrinsic_torch as it
-from intrinsic_torch.colour import srgb_to_linear
+from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.io.images import read_image, write_image
 from intrinsic_torch.io.picture import Metadata, Picture
 from intrinsic_torch.io.profiles import as_linear, embeddable_profile

@@ -32,6 +32,6 @@ def test_a_missing_or_mismatched_clean_shot_is_named(tmp_path):
         documents(tmp_path)
 
 
-def test_the_untouched_test_pages_score_their_known_figure(shared_data):
-    scores = [page_psnr(pair.observed[None], pair.albedo[None]) for pair in documents(shared_data)]
+def test_the_untouched_test_pages_score_their_known_figure(public_data):
+    scores = [page_psnr(pair.observed[None], pair.albedo[None]) for pair in documents(public_data)]
     assert torch.cat(scores).mean().item() == pytest.approx(18.4, abs=0.06)

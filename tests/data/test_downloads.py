@@ -91,8 +91,8 @@ def test_a_file_missing_from_root_is_named_and_not_downloaded(site):
 
 
 @pytest.mark.parametrize("public", [*PHOTO_SETS.values(), POLYU, MIT], ids=lambda public: public.name)
-def test_checksums_are_those_of_the_public_files(shared_data, public):
-    folder = public.folder_with(public.files, shared_data)
+def test_checksums_are_those_of_the_public_files(public_data, public):
+    folder = public.folder_with(public.files, public_data)
     assert {
         name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in public.files
     } == public.registry

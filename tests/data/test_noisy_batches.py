@@ -11,12 +11,13 @@ from skimage.data import astronaut
 
 from intrinsic_torch.data import noises
 from intrinsic_torch.data.batches import Crops, Pair
-from intrinsic_torch.data.camera import Draws, gaussian_blur, jpeg, photograph
+from intrinsic_torch.data.camera import Draws, jpeg, photograph
 from intrinsic_torch.data.folder import TwoShots
 from intrinsic_torch.data.noisy import NoiseMix, NoisyCrops
 from intrinsic_torch.data.photos import clean_pair
 from intrinsic_torch.data.synthetic.graphics import GRAPHICS
 from intrinsic_torch.experts.noise_profile import measured_profile, noise_level, overall_profile
+from intrinsic_torch.images.filters import gaussian_blur
 
 
 def as_tensor(array):

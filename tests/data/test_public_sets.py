@@ -25,19 +25,19 @@ def test_an_unknown_split_is_named():
         embedded_photos("val")
 
 
-def test_the_papers_test_photos_match_pillow(shared_data):
-    pairs = bsd_paper("test", shared_data)
+def test_the_papers_test_photos_match_pillow(public_data):
+    pairs = bsd_paper("test", public_data)
     assert len(pairs) == 40 and {pair.target.shape for pair in pairs} == {(1, 128, 128)}
     photo = (
-        Image.open(shared_data / "denoise/CBSD68/101085.jpg").convert("F").resize((160, 240), Image.BICUBIC)
+        Image.open(public_data / "denoise/CBSD68/101085.jpg").convert("F").resize((160, 240), Image.BICUBIC)
     )
     np.testing.assert_allclose(
         255 * pairs[0].target[0], np.asarray(photo)[56:184, 16:144].clip(0, 255), atol=0.6
     )
 
 
-def test_polyu_is_split_by_camera_and_scene(shared_data):
-    train, validation, test = (polyu(split, shared_data) for split in SPLITS)
+def test_polyu_is_split_by_camera_and_scene(public_data):
+    train, validation, test = (polyu(split, public_data) for split in SPLITS)
     assert [len(each) for each in (train, validation, test)] == [44, 11, 45]
     scenes = [{pair.name.rpartition("_")[0] for pair in each} for each in (train, validation)]
     assert not set.intersection(*scenes) and not any(pair.name.startswith("Canon") for pair in test)
@@ -45,16 +45,16 @@ def test_polyu_is_split_by_camera_and_scene(shared_data):
     assert float(input_psnr) == pytest.approx(35.69, abs=0.01)
 
 
-def test_a_mit_fold_loads_without_the_other(shared_data, tmp_path):
+def test_a_mit_fold_loads_without_the_other(public_data, tmp_path):
     for name in FOLDS[2]:
-        (tmp_path / name).symlink_to(shared_data / "shading/mit" / name)
+        (tmp_path / name).symlink_to(public_data / "shading/mit" / name)
     assert tuple(pair.name for pair in mit("train", tmp_path, fold=2)) == FOLDS[2]
     with pytest.raises(InputError, match="box/diffuse"):
         mit("test", tmp_path, fold=2)
 
 
-def test_the_other_lights_multiply_back_to_their_photos(shared_data):
-    _, *relit = mit_objects(("cup1",), shared_data, all_lights=True)
+def test_the_other_lights_multiply_back_to_their_photos(public_data):
+    _, *relit = mit_objects(("cup1",), public_data, all_lights=True)
     assert [pair.name for pair in relit][::9] == ["cup1/light01", "cup1/light10"]
     for pair in relit:
         inside = pair.mask[0]

@@ -10,13 +10,13 @@ from skimage.metrics import peak_signal_noise_ratio
 from skimage.restoration import denoise_nl_means
 
 from intrinsic_torch import InputError, denoise, load_model, measure_noise, models
-from intrinsic_torch.colour import luma
 from intrinsic_torch.data.camera import photograph
 from intrinsic_torch.data.photos import public_photos
 from intrinsic_torch.data.polyu import polyu
 from intrinsic_torch.denoising.metrics import psnr
 from intrinsic_torch.denoising.removal import remove_noise
 from intrinsic_torch.denoising.tiling import in_tiles
+from intrinsic_torch.images.colour import luma
 from intrinsic_torch.solver.strategies import ToTolerance
 
 PHOTOS = {"grey": data.camera()[60:252, 150:342] / 255, "colour": data.astronaut()[20:212, 120:312] / 255}
@@ -135,12 +135,12 @@ def test_sigma_is_in_the_images_own_units():
             denoise(image, bad)
 
 
-def test_public_photos_gain_what_the_manual_says(shared_data):
+def test_public_photos_gain_what_the_manual_says(public_data):
     """The first few images of each test set, against floors a little below the shipped models' scores."""
-    photos = [pair.target for pair in public_photos("BSD68", shared_data, slice(4))]
+    photos = [pair.target for pair in public_photos("BSD68", public_data, slice(4))]
     scores = [psnr(denoise(photo + 25 / 255 * torch.randn_like(photo)), photo) for photo in photos]
     assert torch.stack(scores).mean() > 28.8
-    pairs = polyu("test", shared_data)[::12]
+    pairs = polyu("test", public_data)[::12]
     gains = [psnr(denoise(pair.observed), pair.target) - psnr(pair.observed, pair.target) for pair in pairs]
     assert torch.stack(gains).mean() > 2
 

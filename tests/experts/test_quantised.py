@@ -11,10 +11,10 @@ from torch import nn
 from torch.autograd import forward_ad
 
 from intrinsic_torch import denoise
-from intrinsic_torch.colour import luma
 from intrinsic_torch.data.camera import photograph
 from intrinsic_torch.denoising.metrics import psnr
 from intrinsic_torch.experts.quantised import Chain, Residual, eight_bits, is_faster, mosaics
+from intrinsic_torch.images.colour import luma
 
 needs_kernels = pytest.mark.skipif(not is_faster(), reason="this processor or torch version uses float")
 

@@ -141,8 +141,8 @@ def _read_with_oiio(path):
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels
 
 
-def test_png_suite(shared_data, tmp_path):
-    paths = sorted((shared_data / "formats" / "pngsuite").glob("*.png"))
+def test_png_suite(public_data, tmp_path):
+    paths = sorted((public_data / "formats" / "pngsuite").glob("*.png"))
     assert len(paths) == 161
     for path in paths:
         expected, picture = _read_with_oiio(path), read_image(path)
@@ -151,9 +151,9 @@ def test_png_suite(shared_data, tmp_path):
         np.testing.assert_array_equal(_read_with_oiio(tmp_path / "a.png"), expected, err_msg=path.name)
 
 
-def test_exif_suite(shared_data):
+def test_exif_suite(public_data):
     for number in range(1, 9):
-        path = shared_data / "formats" / "exif" / f"Portrait_{number}.jpg"
+        path = public_data / "formats" / "exif" / f"Portrait_{number}.jpg"
         np.testing.assert_array_equal(read_image(path).pixels, ImageOps.exif_transpose(Image.open(path)))
 
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 import torch
 
-from intrinsic_torch.colour import linear_to_srgb, srgb_to_linear
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.colour import linear_to_srgb, srgb_to_linear
 from intrinsic_torch.io.picture import Metadata, Picture
 from intrinsic_torch.io.profiles import D65, as_linear, embeddable_profile, encode_planes, tone_curve
 

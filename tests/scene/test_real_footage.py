@@ -23,8 +23,8 @@ def images(folder):
     return np.stack([read_image(path).pixels for path in sorted(folder.iterdir())])
 
 
-def test_dawn_and_dusk_are_not_taken_for_another_camera(shared_data):
-    video = Video(shared_data / "scenes" / "towers.mp4")
+def test_dawn_and_dusk_are_not_taken_for_another_camera(public_data):
+    video = Video(public_data / "scenes" / "towers.mp4")
     frames = {
         frame.number: frame.picture.pixels
         for frame in video.frames(pytest.fail, lambda number: number % 20 == 0 or not 25 < number < 550)
@@ -35,26 +35,26 @@ def test_dawn_and_dusk_are_not_taken_for_another_camera(shared_data):
     assert verdicts.count(True) > 25
 
 
-def test_ten_lights_give_an_objects_reflectance(shared_data):
+def test_ten_lights_give_an_objects_reflectance(public_data):
     errors = []
     for name in FOLDS[1] + FOLDS[2]:
-        pair, *lit = mit_objects((name,), shared_data, all_lights=True)
+        pair, *lit = mit_objects((name,), public_data, all_lights=True)
         albedo = Scene.fit([each.observed for each in lit]).reflectance.mean(0, keepdim=True)
         shading = pair.observed.mean(0, keepdim=True) / albedo
         errors.append(float(lmse(shading, albedo, pair.target, pair.albedo, pair.mask)))
     assert np.mean(errors) < 0.0215
 
 
-def test_towers(shared_data):
-    decoded = Video(shared_data / "scenes" / "towers.mp4").frames(pytest.fail, range(60, 490, 5).__contains__)
+def test_towers(public_data):
+    decoded = Video(public_data / "scenes" / "towers.mp4").frames(pytest.fail, range(60, 490, 5).__contains__)
     frames = np.stack([Image.fromarray(frame.picture.pixels).reduce(2) for frame in decoded])
     scene, test = Scene.fit(frames[::2]), frames[1::2]
     assert flicker_left(test, scene.normalize(test)) <= 0.35
     assert contrast_kept(scene.normalize, test) >= 0.85
 
 
-def test_live_masks_under_passing_clouds(shared_data):
-    frames, truth = (images(shared_data / "scenes" / "campus" / part) for part in ("frames", "masks"))
+def test_live_masks_under_passing_clouds(public_data):
+    frames, truth = (images(public_data / "scenes" / "campus" / part) for part in ("frames", "masks"))
     scene, masks = Scene.fit(frames[:56]), []
     for frame in frames[56:]:
         masks.append(scene.foreground(frame))
@@ -62,14 +62,14 @@ def test_live_masks_under_passing_clouds(shared_data):
     assert mask_scores(np.stack(masks), truth > 0)["f_measure"] > 0.66
 
 
-def test_traffic_is_kept(shared_data):
-    folder = shared_data / "scenes" / "labelled" / "highway_1"
+def test_traffic_is_kept(public_data):
+    folder = public_data / "scenes" / "labelled" / "highway_1"
     frames = np.stack([frame.picture.pixels for frame in Video(folder / "frames.mp4").frames(pytest.fail)])
     some = slice(330, 400)  # A lorry passes.
     steady = Scene.fit(frames).normalize(frames[some])
     assert objects_changed(frames[some], steady, tifffile.imread(folder / "masks.tif")[some]) <= 0.02
 
 
-def test_a_site_that_changes_is_not_frozen(shared_data):
-    frames = images(shared_data / "scenes" / "building_site")
+def test_a_site_that_changes_is_not_frozen(public_data):
+    frames = images(public_data / "scenes" / "building_site")
     assert detail_kept(frames, Scene.fit(frames).normalize(frames), slice(200, None)) >= 0.8

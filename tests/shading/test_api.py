@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from intrinsic_torch.colour import srgb_to_linear
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
+from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.shading import api
 from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.model import CONTEXT_PLANES

@@ -3,7 +3,7 @@ import pytest
 import torch
 from skimage.metrics import peak_signal_noise_ratio
 
-from intrinsic_torch.colour import srgb_to_linear
+from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.shading.losses import shading_loss
 from intrinsic_torch.shading.page_scores import blurred_background, page_psnr
 

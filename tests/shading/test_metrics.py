@@ -28,10 +28,10 @@ def test_local_error_is_the_loop_over_windows_at_any_exposure(height, width, exp
     assert float(local_error(estimate * exposure, truth, mask)) == pytest.approx(expected)
 
 
-def test_the_image_as_its_own_shading_has_the_known_score(shared_data):
+def test_the_image_as_its_own_shading_has_the_known_score(public_data):
     scores = [
         lmse(pair.observed, torch.ones_like(pair.observed), pair.target, pair.albedo, pair.mask)
-        for pair in mit_objects(FOLDS[1] + FOLDS[2], shared_data)
+        for pair in mit_objects(FOLDS[1] + FOLDS[2], public_data)
     ]
     assert float(torch.stack(scores).mean()) == pytest.approx(0.0726, abs=5e-5)
 

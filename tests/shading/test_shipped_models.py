@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from skimage import data
 
-from intrinsic_torch.colour import srgb_to_linear
 from intrinsic_torch.data.documents import documents
 from intrinsic_torch.data.mit import mit
+from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.metrics import lmse
 from intrinsic_torch.shading.page_scores import page_psnr
@@ -86,17 +86,17 @@ def test_a_black_or_blown_patch_leaves_at_most_a_faint_halo_on_a_wall(value):
     assert (beside / far).item() == pytest.approx(1, abs=0.08)
 
 
-def test_general_on_the_mit_objects_that_it_never_saw(shared_data):
+def test_general_on_the_mit_objects_that_it_never_saw(public_data):
     scores = [
         lmse(*decompose(pair.observed, pair.mask, linear=True), pair.target, pair.albedo, pair.mask)
-        for pair in mit("test", shared_data)
+        for pair in mit("test", public_data)
     ]
     assert torch.stack(scores).mean() < 0.019
 
 
-def test_document_on_photographed_pages(shared_data):
+def test_document_on_photographed_pages(public_data):
     scores = [
         page_psnr(decompose(pair.observed[None], linear=True, model="document").albedo, pair.albedo[None])
-        for pair in documents(shared_data)
+        for pair in documents(public_data)
     ]
     assert torch.cat(scores).mean() > 25.3

@@ -1,9 +1,8 @@
 import torch
 import torch.nn.functional as F
-from scipy.ndimage import uniform_filter
 
 from intrinsic_torch.shading import upsampling
-from intrinsic_torch.shading.upsampling import enlarge_shading, local_mean
+from intrinsic_torch.shading.upsampling import enlarge_shading
 
 FLOOR = torch.tensor(1e-6)
 
@@ -33,11 +32,3 @@ def test_strips_equal_the_whole(monkeypatch):
     whole = enlarge_shading(*arguments)
     monkeypatch.setattr(upsampling, "STRIP_PIXELS", 700)
     torch.testing.assert_close(enlarge_shading(*arguments), whole)
-
-
-def test_local_mean_matches_scipy():
-    image = torch.rand(13, 17)
-    total, count = (
-        uniform_filter(each.numpy(), 5, mode="constant") for each in (image, torch.ones_like(image))
-    )
-    torch.testing.assert_close(local_mean(image[None, None], 2)[0, 0], torch.from_numpy(total / count))

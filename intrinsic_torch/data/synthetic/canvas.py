@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from intrinsic_torch.data.camera import Draws
+from intrinsic_torch.images.filters import box_mean
 
 LATTICE_CELLS = 48
 
@@ -131,5 +132,5 @@ def repeat(u: Tensor, period: Tensor) -> Tensor:
 def soften(field: Tensor, scale: int) -> Tensor:
     """A cheap wide blur, of about `scale` pixels."""
     small = F.avg_pool2d(field, scale, ceil_mode=True)
-    small = F.avg_pool2d(small, 3, stride=1, padding=1, count_include_pad=False)
+    small = box_mean(small, 1, "cut")
     return F.interpolate(small, size=field.shape[-2:], mode="bilinear")

@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.colour import luma
-from intrinsic_torch.data.camera import gaussian_blur
 from intrinsic_torch.data.synthetic.canvas import Canvas, box_distance, coverage, look_up, repeat
 from intrinsic_torch.data.synthetic.paints import lettering, pattern, scribbles
 from intrinsic_torch.data.synthetic.stock import SIDE
+from intrinsic_torch.images.colour import luma
+from intrinsic_torch.images.filters import gaussian_blur
 
 
 def text(canvas: Canvas, photos: Tensor, sheets: Tensor) -> Tensor:

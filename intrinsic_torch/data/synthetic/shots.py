@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
-from intrinsic_torch.colour import linear_to_srgb, srgb_to_linear
 from intrinsic_torch.data.batches import Batch
-from intrinsic_torch.data.camera import gaussian_blur, jpeg, sensor_noise
+from intrinsic_torch.data.camera import jpeg, sensor_noise
 from intrinsic_torch.data.synthetic.canvas import Canvas, soften
 from intrinsic_torch.data.synthetic.solids import Layers
+from intrinsic_torch.images.colour import linear_to_srgb, srgb_to_linear
+from intrinsic_torch.images.filters import gaussian_blur
 
 _INK_BLACK = 0.03
 """Keeps the ratio of two shots calm where both are nearly black."""

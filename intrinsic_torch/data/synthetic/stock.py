@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from intrinsic_torch.colour import srgb_to_linear
-from intrinsic_torch.shading.upsampling import local_mean
+from intrinsic_torch.images.colour import srgb_to_linear
+from intrinsic_torch.images.filters import box_mean
 
 SIDE = 256
 BLACK = 0.006
@@ -95,9 +95,9 @@ def _flatten(photos: Tensor) -> Tensor:
     log_grey = photos.mean(1, keepdim=True).log()
     light = log_grey
     for radius, contrast in ((3, 0.3), (10, 0.12)):
-        mean = local_mean(light, radius)
-        variance = local_mean(light.square(), radius) - mean.square()
+        mean = box_mean(light, radius, "cut")
+        variance = box_mean(light.square(), radius, "cut") - mean.square()
         slope = variance / (variance + contrast)
-        light = local_mean(slope, radius) * light + local_mean((1 - slope) * mean, radius)
+        light = box_mean(slope, radius, "cut") * light + box_mean((1 - slope) * mean, radius, "cut")
     # Some of what the blur kept is paint, so a quarter of it stays.
     return (0.4 * photos / (0.75 * light).exp()).clamp(0.01, 1)

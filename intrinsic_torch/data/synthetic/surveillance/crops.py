@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from intrinsic_torch.data.batches import Batch, Crops, Pair
-from intrinsic_torch.data.camera import gaussian_blur, jpeg
+from intrinsic_torch.data.camera import jpeg
 from intrinsic_torch.data.synthetic.canvas import Canvas, coverage, slopes, soften
 from intrinsic_torch.data.synthetic.surveillance import distractors
 from intrinsic_torch.data.synthetic.surveillance.objects import Objects, objects
 from intrinsic_torch.data.synthetic.surveillance.sunlight import Sunlight, surfaces, warm
-from intrinsic_torch.scene.grids import dilate
+from intrinsic_torch.images.filters import dilate, gaussian_blur
 from intrinsic_torch.scene.view import OFFSET
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from intrinsic_torch.data.camera import gaussian_blur
 from intrinsic_torch.data.synthetic.canvas import Canvas, box_distance, coverage
 from intrinsic_torch.data.synthetic.surveillance.sunlight import warm
+from intrinsic_torch.images.filters import gaussian_blur
 
 
 class Objects(NamedTuple):

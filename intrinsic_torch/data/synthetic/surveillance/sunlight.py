@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from intrinsic_torch.data.camera import gaussian_blur
 from intrinsic_torch.data.synthetic.canvas import Canvas, box_distance, coverage, repeat, slopes, soften
 from intrinsic_torch.data.synthetic.shadows import slab, window
+from intrinsic_torch.images.filters import gaussian_blur
 
 GAMMA = 2.2
 

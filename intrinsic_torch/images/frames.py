@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from intrinsic_torch.colour import LUMA
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.colour import LUMA
 
 
-class Footage:
+class Frames:
     """A stack of frames: NumPy (T, H, W[, C]) or a tensor (T, C, H, W). One frame alone is a stack of one.
 
-    `arrays.unpack` would transpose and copy every frame, which alone takes much of a frame's time.
+    `layouts.unpack` would transpose and copy every frame, which alone takes much of a frame's time.
     """
 
     def __init__(self, frames: Any, *, single: bool = False) -> None:
@@ -113,17 +113,17 @@ class Footage:
         return result[0] if self.single else result
 
 
-def each_frame(frames: Any) -> Iterator[Footage]:
+def each_frame(frames: Any) -> Iterator[Frames]:
     """The frames of a stack, or of any iterable, one at a time and all of one size."""
     if isinstance(frames, Tensor | np.ndarray):
-        Footage(frames)
+        Frames(frames)
         if frames.ndim == 3 and frames.shape[2] in (3, 4) and min(frames.shape[:2]) >= 32:
             raise InputError(f"{tuple(frames.shape)} is one colour frame, where a stack of frames is needed")
     elif isinstance(frames, str | bytes) or not isinstance(frames, Iterable):
         raise InputError(f"frames are an array, a tensor or an iterable of them, not {type(frames).__name__}")
     size = None
     for index, frame in enumerate(frames):
-        footage = Footage(frame if isinstance(frame, Tensor) else np.asarray(frame), single=True)
+        footage = Frames(frame if isinstance(frame, Tensor) else np.asarray(frame), single=True)
         size = size or footage.size
         if footage.size != size:
             raise InputError(f"frame {index} is {size_text(footage.size)} but the first is {size_text(size)}")

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from skimage.color import rgb2xyz
 
-from intrinsic_torch.colour import linear_to_srgb, srgb_to_linear
+from intrinsic_torch.images.colour import linear_to_srgb, srgb_to_linear
 
 
 def test_decoding_matches_scikit_image():

@@ -1,6 +1,7 @@
 """Small filters on (B, C, h, w) grids."""
 
 from functools import lru_cache
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -20,9 +21,15 @@ def dilate(planes: Tensor, radius: int = 1, axes: tuple[int, ...] = (-2, -1)) ->
     return planes
 
 
-def box_mean(planes: Tensor, radius: int = 1) -> Tensor:
-    """The mean over a square around each place of (B, C, h, w) planes, repeating the border."""
+def box_mean(planes: Tensor, radius: int = 1, border: Literal["repeat", "cut"] = "repeat") -> Tensor:
+    """The mean over a square around each place of (B, C, h, w) planes.
+
+    At the border, the outermost values are repeated, or the square is cut short.
+    """
     side = 2 * radius + 1
+    if border == "cut":
+        rows = F.avg_pool2d(planes, (side, 1), stride=1, padding=(radius, 0), count_include_pad=False)
+        return F.avg_pool2d(rows, (1, side), stride=1, padding=(0, radius), count_include_pad=False)
     planes = F.pad(planes, (radius,) * 4, mode="replicate")
     for axis in (2, 3):
         length = planes.shape[axis] - 2 * radius
@@ -31,6 +38,37 @@ def box_mean(planes: Tensor, radius: int = 1) -> Tensor:
             total += planes.narrow(axis, offset, length)
         planes = total
     return planes.mul_(1 / side**2)
+
+
+def masked_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """The weighted mean of each plane, or 0 where nothing has weight."""
+    return (values * weights).sum((2, 3), keepdim=True) / weights.sum((2, 3), keepdim=True).clamp_min(1e-6)
+
+
+def fill_unknown(values: Tensor, known: Tensor) -> Tensor:
+    """Keep `values` where `known` is 1, and continue them smoothly over the rest, through a pyramid."""
+    pyramid = [torch.cat([values * known, known], 1)]
+    while max(pyramid[-1].shape[2:]) > 1:
+        window = [min(2, side) for side in pyramid[-1].shape[2:]]
+        pyramid.append(F.avg_pool2d(pyramid[-1], window, ceil_mode=True))
+    filled = pyramid[-1][:, :-1] / pyramid[-1][:, -1:].clamp_min(1e-12)
+    for level in reversed(pyramid[:-1]):
+        total, weight = level[:, :-1], level[:, -1:]
+        around = F.interpolate(filled, size=level.shape[2:], mode="bilinear")
+        # A cell that is a quarter known is trusted in full.
+        filled = total / weight.clamp_min(0.25) + around * (1 - 4 * weight).clamp_min(0)
+    return filled
+
+
+def pad_to_multiple(planes: Tensor, multiple: int) -> Tensor:
+    """Extend `(B, C, H, W)` down and to the right, by reflection where the image is large enough."""
+    height, width = planes.shape[2:]
+    below, right = -height % multiple, -width % multiple
+    if not below and not right:
+        return planes
+    return F.pad(
+        planes, (0, right, 0, below), mode="reflect" if below < height and right < width else "replicate"
+    )
 
 
 def sampled(planes: Tensor, count: int) -> Tensor:
@@ -92,6 +130,19 @@ def soften(planes: Tensor) -> Tensor:
     """A blur of about four pixels."""
     halved = halve(planes)
     return double(double(box_mean(halve(halved)), halved.shape[2:]), planes.shape[2:])
+
+
+def gaussian_blur(images: Tensor, sigma: Tensor, radius: int) -> Tensor:
+    """Blur each image by its own `(B, 1, 1, 1)` standard deviation, in pixels."""
+    offsets = torch.arange(-radius, radius + 1, device=images.device).view(-1, 1, 1, 1, 1)
+    taps = (-0.5 * (offsets / sigma.clamp_min(1e-3)) ** 2).softmax(0)
+    blurred = F.pad(images, (radius,) * 4, mode="replicate")
+    for axis in (2, 3):
+        source, length = blurred, images.shape[axis]
+        blurred = taps[0] * source.narrow(axis, 0, length)
+        for index in range(1, len(taps)):
+            blurred.addcmul_(taps[index], source.narrow(axis, index, length))
+    return blurred
 
 
 def blur(planes: Tensor, sigma: float) -> Tensor:

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from PIL import Image
 
-from intrinsic_torch.arrays import unpack, unpack_mask
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.layouts import unpack, unpack_mask
 
 DTYPES = ["u1", "i1", "u2", ">u2", "i2", "u4", "i4", "f2", "f4", "f8", ">f8"]
 SHAPES = st.tuples(st.integers(1, 5), st.integers(1, 5), st.sampled_from([(), (1,), (2,), (3,), (4,)]))

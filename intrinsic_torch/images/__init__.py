@@ -1,0 +1,1 @@
+"""The caller's layouts and dtypes, colour, and the small filters that every job shares."""

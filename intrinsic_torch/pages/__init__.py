@@ -1,0 +1,1 @@
+"""From a photo of a page to a finished page."""
