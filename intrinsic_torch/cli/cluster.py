@@ -5,7 +5,7 @@ import os
 import site
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,8 +27,7 @@ def map_on_ray(
 ) -> Iterator[tuple[Job, Result | Exception]]:
     """Yield each job with its result or its error, as they finish.
 
-    The job of a worker that dies is run again, so `function` must be safe to repeat. Workers have their
-    own working folder, so paths must be absolute.
+    The job of a worker that dies is run again, so `function` must be safe to repeat.
     """
     with _connected(address) as ray:
         has_gpus = ray.cluster_resources().get("GPU", 0) > 0
@@ -36,11 +35,11 @@ def map_on_ray(
             raise InputError(f"--device {device}: the Ray cluster at {address} has no GPU")
         on_gpu = has_gpus and device != "cpu"
         remote = ray.remote(num_cpus=1, num_gpus=int(on_gpu), max_retries=RETRIES, max_calls=0)(_call)
-        waiting = iter(jobs)
+        shared, waiting = ray.put(function), iter(jobs)
         running: dict[Any, Job] = {}
         while True:
             for job in islice(waiting, JOBS_IN_FLIGHT - len(running)):
-                running[remote.remote(function, job)] = job
+                running[remote.remote(shared, job, Path.cwd())] = job
             if not running:
                 return
             (finished,), _ = ray.wait(list(running))
@@ -51,11 +50,10 @@ def map_on_ray(
             yield running.pop(finished), result
 
 
-def _call(function: Callable[[Job], Result], job: Job) -> Result | Exception:
-    try:
-        return function(job)
-    except Exception as error:  # Returned, because Ray would wrap a raised error in its traceback.
-        return error
+def _call(function: Callable[[Job], Result], job: Job, folder: Path) -> Result:
+    with suppress(OSError):  # A machine without the caller's working folder still serves absolute paths.
+        os.chdir(folder)
+    return function(job)
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """Decide which outputs may be written, before any work is done."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
+from typing import Any
 
 from intrinsic_torch.errors import InputError
 
@@ -15,10 +16,15 @@ class OutputGuard:
         self._overwrite, self._skip_existing = overwrite, skip_existing
         self._claimed: set[str] = set()
 
-    def claim(self, output: Path, source: Path | None = None) -> bool:
+    def claim_all(self, outputs: dict[Any, Path], inputs: Iterable[Path]) -> dict[Any, Path]:
+        """Those outputs of one job that are to be written."""
+        own = {identity(path) for path in inputs}
+        return {part: path for part, path in outputs.items() if self.claim(path, own)}
+
+    def claim(self, output: Path, own: Container[object] | None = None) -> bool:
         """True if `output` is to be written and false if it is to be skipped. Otherwise raise InputError.
 
-        `source` is the input that it is made from, where there are several.
+        `own` has the identities of the inputs that it is made from, where there are others too.
         """
         place = os.path.realpath(output)
         if place in self._claimed:
@@ -30,7 +36,7 @@ class OutputGuard:
             return True
         if Path(place).is_dir():
             raise InputError(f"{output}: cannot write: it is a folder")
-        resuming = self._skip_existing and source is not None and found != identity(source)
+        resuming = self._skip_existing and own is not None and found not in own
         if found in self._inputs and not resuming:
             raise InputError(
                 f"{output}: it is an input, and inputs are never overwritten; choose another output"

@@ -2,14 +2,16 @@
 
 import argparse
 import logging
+import pkgutil
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from intrinsic_torch import __version__
-from intrinsic_torch.cli import photos, scenes
+from intrinsic_torch.cli import commands
 from intrinsic_torch.cli.report import describe, say
 from intrinsic_torch.errors import IntrinsicError
 from intrinsic_torch.experiments.main import main as run_experiment
@@ -35,11 +37,11 @@ def build_parser() -> argparse.ArgumentParser:
         epilog="Each command has its own --help.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    photos.add_commands(commands)
-    scenes.add_commands(commands)
+    parsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        import_module(module.name).add_command(parsers)
     for name, summary in EXPERIMENT_COMMANDS.items():
-        commands.add_parser(name, help=summary)
+        parsers.add_parser(name, help=summary)
     return parser
 
 

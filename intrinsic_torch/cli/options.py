@@ -1,4 +1,4 @@
-"""The arguments that the file commands share."""
+"""The arguments that commands share."""
 
 import argparse
 import math
@@ -6,8 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from intrinsic_torch.cli.tasks import Task
 
-def add_file_command(
+IMAGES_HELP = "image files or folders, subfolders included (PNG, JPEG, TIFF, BMP, WebP, EXR, HEIC, AVIF)"
+
+
+def add_parser(
     commands: Any,
     name: str,
     run: Callable[[argparse.Namespace], int],
@@ -15,12 +19,8 @@ def add_file_command(
     summary: str,
     description: str,
     examples: str,
-    inputs: str,
-    output: str,
-    output_name: str = "OUT",
-    output_required: bool = True,
 ) -> argparse.ArgumentParser:
-    """Add a command that takes inputs, an output, --device, --overwrite, --skip-existing and --ray."""
+    """Add a command with no arguments yet. `run` returns its exit code."""
     parser: argparse.ArgumentParser = commands.add_parser(
         name,
         help=summary,
@@ -29,10 +29,39 @@ def add_file_command(
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.set_defaults(run=run)
+    return parser
+
+
+def add_file_command(
+    commands: Any,
+    name: str,
+    task: type[Task],
+    *,
+    output: str,
+    inputs: str = IMAGES_HELP,
+    output_name: str = "OUT",
+    output_required: bool = True,
+    **texts: str,
+) -> argparse.ArgumentParser:
+    """As `add_parser`, with inputs, an output, --device, --overwrite, --skip-existing and --ray.
+
+    The task may raise `argparse.ArgumentError` for options that do not go together.
+    """
+
+    def run(options: argparse.Namespace) -> int:
+        from intrinsic_torch.cli import runner
+
+        del options.run  # The options may be sent to Ray's workers.
+        try:
+            return runner.run(task(options))
+        except argparse.ArgumentError as error:
+            parser.error(str(error))
+
+    parser = add_parser(commands, name, run, **texts)
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=inputs)
     parser.add_argument("-o", "--output", required=output_required, metavar=output_name, help=output)
     group = parser.add_argument_group("running")
-    group.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
+    add_device(group)
     existing = group.add_mutually_exclusive_group()
     existing.add_argument(
         "--overwrite", action="store_true", help="replace existing outputs; inputs are never replaced"
@@ -49,6 +78,18 @@ def add_file_command(
         "auto for one that runs here, or local to start one",
     )
     return parser
+
+
+def add_device(parser: Any) -> None:
+    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
+
+
+def add_allow_loss(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-loss",
+        action="store_true",
+        help="write a format that cannot hold the depth, a channel or the colour profile",
+    )
 
 
 def non_negative(text: str) -> float:

@@ -3,13 +3,17 @@
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from tqdm import tqdm
 
 from intrinsic_torch.errors import IntrinsicError
 
+Item = TypeVar("Item")
+
+PREFIX = "intrinsic-torch: "
 LOG_SECONDS = 10
 REASONS_SHOWN = 6
 
@@ -21,7 +25,7 @@ def printable(text: object) -> str:
 
 def say(message: object) -> None:
     """Print one line on stderr, above any progress bar."""
-    tqdm.write(f"intrinsic-torch: {printable(message)}", file=sys.stderr)
+    tqdm.write(PREFIX + printable(message), file=sys.stderr)
 
 
 def describe(error: BaseException, source: Path | None = None) -> str:
@@ -49,9 +53,9 @@ def passed_over_line(passed_over: Counter[str]) -> str:
     return f"passed over {total} file{'s' * (total > 1)}: {', '.join(reasons)}"
 
 
-def tell_passed_over(passed_over: Counter[str]) -> None:
-    if passed_over.total():
-        print(printable(passed_over_line(passed_over)))
+def with_progress(items: Iterable[Item], total: int, doing: str, unit: str = "frame") -> Iterable[Item]:
+    """The same items, with a bar on a terminal for the progress within one job."""
+    return tqdm(items, doing, total, leave=False, unit=unit, disable=not sys.stderr.isatty())
 
 
 class Report:
@@ -63,19 +67,19 @@ class Report:
         self._bar = tqdm(total=total, unit=unit, leave=False, disable=total < 2 or not sys.stderr.isatty())
         self._started = self._logged = time.monotonic()
 
-    def succeed(self, message: str | None = None) -> None:
-        self.done += 1
-        if message:
-            tqdm.write(printable(message), file=sys.stdout)
+    def record(self, source: Path | None, outcome: BaseException | str | None) -> None:
+        """Count a failure, or a success with what there is to say about it."""
+        if isinstance(outcome, BaseException):
+            self.failed += 1
+            say(describe(outcome, source))
+        else:
+            self.done += 1
+            if outcome:
+                tqdm.write(printable(f"{source}: {outcome}"), file=sys.stdout)
         self._advance()
 
     def skip(self) -> None:
         self.skipped += 1
-        self._advance()
-
-    def fail(self, message: str) -> None:
-        self.failed += 1
-        say(message)
         self._advance()
 
     def _advance(self) -> None:
@@ -88,10 +92,6 @@ class Report:
                 tqdm.format_meter(finished, self.total, now - self._started, unit=self.unit, ascii=True),
                 flush=True,
             )
-
-    @property
-    def exit_code(self) -> int:
-        return int(self.failed > 0)
 
     def __enter__(self) -> Self:
         return self

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from natsort import natsort_keygen, ns
@@ -21,12 +21,13 @@ def list_images(
     folder: str | Path,
     on_error: Callable[[InputError], object] | None = None,
     passed_over: Counter[str] | None = None,
+    other_suffixes: Collection[str] = (),
 ) -> list[Path]:
     """Every image in `folder` and its subfolders, in natural order (2 before 10).
 
-    Files are chosen by their suffix. Hidden files and folders, where systems keep thumbnails, are
-    left out. Linked folders are followed, each once. A folder that cannot be listed raises, unless
-    `on_error` takes the error. `passed_over` counts what is left out, by the reason.
+    Files are chosen by their suffix, which may also be one of `other_suffixes`. Hidden files and folders,
+    where systems keep thumbnails, are left out. Linked folders are followed, each once. A folder that cannot
+    be listed raises, unless `on_error` takes the error. `passed_over` counts what is left out, by the reason.
     """
 
     def report(error: OSError) -> None:
@@ -49,19 +50,23 @@ def list_images(
             if not name.startswith(".") and Path(parent, name).resolve() not in visited
         ]
         for name in names:
-            if reason := _reason_to_pass_over(name):
+            if reason := _reason_to_pass_over(name, other_suffixes):
                 passed_over[reason] += name != MARKER
             else:
                 images.append(Path(parent, name))
-    return sorted(images, key=lambda path: ([_natural(part) for part in path.with_suffix("").parts], path))
+    return in_natural_order(images)
 
 
-def _reason_to_pass_over(name: str) -> str | None:
+def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    return sorted(paths, key=lambda path: ([_natural(part) for part in path.with_suffix("").parts], path))
+
+
+def _reason_to_pass_over(name: str, other_suffixes: Collection[str]) -> str | None:
     if name.startswith("."):
         return HIDDEN
-    if is_image_name(name):
-        return None
     suffix = Path(name).suffix.lower()
+    if is_image_name(name) or suffix in other_suffixes:
+        return None
     return (
         f"camera RAW ({suffix})"
         if RAW_SUFFIX.fullmatch(suffix)

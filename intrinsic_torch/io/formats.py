@@ -1,4 +1,4 @@
-"""The image formats, what each can hold, and the size limit."""
+"""The file formats, what each can hold, and the size limit."""
 
 import re
 from dataclasses import dataclass
@@ -41,6 +41,20 @@ PNM = Format("PNM", (".pgm", ".ppm"), rb"P[1-6]\s")
 FORMATS = (PNG, JPEG, TIFF, BMP, WEBP, EXR, AVIF, HEIC, PNM)
 TAGGED = (TIFF, EXR)  # They hold floats, pages and premultiplied alpha.
 BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
+VIDEO_CONTAINERS = {
+    ".mp4": "mp4",
+    ".m4v": "mp4",
+    ".mov": "mov",
+    ".mkv": "matroska",
+    ".webm": "webm",
+    ".avi": "avi",
+    ".ts": "mpegts",
+}
+"""FFmpeg's name for each kind of video that can be written."""
+
+
+def is_video_name(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_CONTAINERS
 
 
 def is_image_name(path: str | Path) -> bool:

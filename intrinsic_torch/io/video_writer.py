@@ -16,21 +16,13 @@ from intrinsic_torch.io.atomic import atomic_write
 from intrinsic_torch.io.demuxing import open_video
 from intrinsic_torch.io.filtering import chain, ready_frames
 from intrinsic_torch.io.fitting import without_data
+from intrinsic_torch.io.formats import VIDEO_CONTAINERS
 from intrinsic_torch.io.frames import Frame
 from intrinsic_torch.io.picture import convert_depth, white_level
 from intrinsic_torch.io.profiles import is_srgb, to_srgb
 from intrinsic_torch.io.sound import Sound
 from intrinsic_torch.io.video import BT601, BT709, UNSPECIFIED, Video, assumed_matrix
 
-CONTAINERS = {
-    ".mp4": "mp4",
-    ".m4v": "mp4",
-    ".mov": "mov",
-    ".mkv": "matroska",
-    ".webm": "webm",
-    ".avi": "avi",
-    ".ts": "mpegts",
-}
 # Without B-frames, every container takes the source's timestamps as they are.
 H264 = ("libx264", {"crf": "18", "preset": "superfast", "bf": "0"})
 VP9 = ("libvpx-vp9", {"crf": "24", "b": "0", "deadline": "realtime", "cpu-used": "8"})
@@ -42,10 +34,6 @@ AVI_TICKS = 10
 """Ticks to a frame of uneven video in AVI, which stores an empty frame for each tick between real ones."""
 # These describe the source's file, not what it shows.
 STORAGE_TAGS = {"major_brand", "minor_version", "compatible_brands", "encoder", "software", "duration"}
-
-
-def is_video_name(path: Path) -> bool:
-    return path.suffix.lower() in CONTAINERS
 
 
 def check_holds(path: Path, source: Video | None) -> None:
@@ -61,7 +49,7 @@ def write_video(
     path: Path, size: tuple[int, int], source: Video | None, rate: Fraction
 ) -> Iterator[Callable[[Frame], None]]:
     """Yield a function that appends a frame. Frames without timestamps follow each other at `rate`."""
-    kind = CONTAINERS[path.suffix.lower()]
+    kind = VIDEO_CONTAINERS[path.suffix.lower()]
     check_holds(path, source)
     with atomic_write(path) as temporary, temporary.open("wb") as file, ExitStack() as stack:
         output = av.open(file, "w", format=kind)

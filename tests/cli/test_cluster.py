@@ -59,7 +59,7 @@ def test_a_killed_workers_files_are_redone(command, noisy, address):
         workers[0].kill()
         messages = process.stderr.read().splitlines()
     assert process.returncode == 1
-    assert messages == [f"intrinsic-torch: {Path('in/empty.png').absolute()}: the file is empty"]
+    assert messages == ["intrinsic-torch: in/empty.png: the file is empty"]
     assert command("denoise in -o here --device cpu")[0] == 1
     assert_same_images("spread", "here")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from intrinsic_torch.cli import jobs
+from intrinsic_torch.cli import planning
 from intrinsic_torch.cli.main import main
 
 
@@ -68,7 +68,7 @@ def test_two_inputs_never_share_an_output(command, photos, line, expected):
 
 def test_names_that_differ_in_case_are_kept_apart_where_the_disk_would_not(command, photos, monkeypatch):
     photos("x/a.png", "y/A.png")
-    monkeypatch.setattr(jobs, "_ignores_case", lambda folder: True)
+    monkeypatch.setattr(planning, "_ignores_case", lambda folder: True)
     assert command("denoise x y -o out") == (0, [])
     assert contents("out").keys() == {"out/x/a.png", "out/y/A.png"}
 

@@ -7,11 +7,12 @@ import pytest
 
 from intrinsic_torch import InputError
 from intrinsic_torch.io.filtering import chain
+from intrinsic_torch.io.formats import VIDEO_CONTAINERS
 from intrinsic_torch.io.frames import Frame, ImageSequence
 from intrinsic_torch.io.images import write_image
 from intrinsic_torch.io.picture import Metadata, Picture
 from intrinsic_torch.io.video import Video
-from intrinsic_torch.io.video_writer import CONTAINERS, write_video
+from intrinsic_torch.io.video_writer import write_video
 
 MILLISECONDS = [0, 40, 80, 200, 240, 400, 440, 480]
 
@@ -53,7 +54,7 @@ def first_frame(path):
         return next(container.decode(video=0))
 
 
-@pytest.mark.parametrize("suffix", CONTAINERS)
+@pytest.mark.parametrize("suffix", VIDEO_CONTAINERS)
 @pytest.mark.parametrize("size", [(32, 48), (33, 47)])
 def test_size_colours_and_timestamps_are_kept(tmp_path, suffix, size):
     video = copy(record(tmp_path / "in.mp4", picture(*size)), tmp_path / f"out{suffix}")
@@ -80,7 +81,7 @@ def test_a_slant_is_refused(tmp_path):
         Video(record(tmp_path / "in.mp4", picture(), matrix=(0.7, 0.7, -0.7, 0.7)))
 
 
-@pytest.mark.parametrize("suffix", CONTAINERS)
+@pytest.mark.parametrize("suffix", VIDEO_CONTAINERS)
 @pytest.mark.parametrize(("matrix", "shape"), [(None, Fraction(2)), ((0, 1, -1, 0), Fraction(1, 2))])
 def test_the_shape_on_screen_is_kept(tmp_path, suffix, matrix, shape):
     source = record(tmp_path / "in.mp4", picture(), matrix=matrix, sample_aspect_ratio=Fraction(4, 3))
@@ -126,7 +127,7 @@ def interlaced(path, order):
     return frames.astype(int)
 
 
-@pytest.mark.parametrize("suffix", CONTAINERS)
+@pytest.mark.parametrize("suffix", VIDEO_CONTAINERS)
 @pytest.mark.parametrize("order", ["tff", "bff"])
 def test_fields_stay_apart_and_in_order_or_are_deinterlaced(tmp_path, suffix, order):
     expected = interlaced(tmp_path / "in.ts", order)

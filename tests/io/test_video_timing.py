@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from intrinsic_torch.io.formats import VIDEO_CONTAINERS
 from intrinsic_torch.io.timeline import Stamp, find_shifts
 from intrinsic_torch.io.video import Video
-from intrinsic_torch.io.video_writer import CONTAINERS, write_video
+from intrinsic_torch.io.video_writer import write_video
 
 RATE, FRAMES, FLASH = 10, 20, 12
 GRAIN = np.random.default_rng(0).integers(0, 60, (FRAMES, 32, 48, 3), np.uint8)
@@ -58,7 +59,7 @@ def play(path):
     return frames, flashes, [time for time, gap in zip(loud, np.diff([-9, *loud]), strict=True) if gap > 0.5]
 
 
-@pytest.mark.parametrize("suffix", CONTAINERS)
+@pytest.mark.parametrize("suffix", VIDEO_CONTAINERS)
 @pytest.mark.parametrize(
     ("sound", "name", "form"),
     [
@@ -108,7 +109,7 @@ def test_sound_that_cannot_be_decoded_is_not_lost_in_silence(tmp_path):
     assert losses == [f"{source}: its sound cannot be decoded, and is left out"]
 
 
-@pytest.mark.parametrize("suffix", CONTAINERS)
+@pytest.mark.parametrize("suffix", VIDEO_CONTAINERS)
 @pytest.mark.parametrize(
     ("name", "timing", "first"),
     [

@@ -1,0 +1,1 @@
+"""A file for each command. The docstring of `intrinsic_torch.cli` says how to add one."""
