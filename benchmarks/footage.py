@@ -191,7 +191,6 @@ def _campus(fit: Fit, folder: Path) -> Comparison:
 
 
 def _mit(fit: Fit, root: Path) -> Comparison:
-    from intrinsic_torch.data.batches import MeasuredPair
     from intrinsic_torch.data.mit import FOLDS, mit_objects
     from intrinsic_torch.shading.metrics import lmse
 
@@ -203,7 +202,7 @@ def _mit(fit: Fit, root: Path) -> Comparison:
     def quality(reflectances: list[torch.Tensor]) -> str:
         errors = []
         for (pair, *_), reflectance in zip(objects, reflectances, strict=True):
-            assert isinstance(pair, MeasuredPair)
+            assert pair.albedo is not None
             image, albedo = pair.observed.mean(0, keepdim=True), reflectance.mean(0, keepdim=True)
             errors.append(float(lmse(image / albedo, albedo, pair.target, pair.albedo, pair.mask)))
         return f"LMSE {np.mean(errors):.4f}"

@@ -12,13 +12,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks.harness import Comparison, Contender, Settings, command
-from intrinsic_torch.data.batches import Batch, MeasuredPair
+from intrinsic_torch.data.batches import Batch
 from intrinsic_torch.data.documents import documents
 from intrinsic_torch.data.mit import mit
 from intrinsic_torch.data.photos import embedded_photos
-from intrinsic_torch.experiments.learned_shading import PAGE_BASELINES, generated_pairs
-from intrinsic_torch.experiments.log_shading import fitted_baselines
-from intrinsic_torch.experiments.scoring import ShadingEstimator, as_batch, clean_page
+from intrinsic_torch.data.synthetic.held_out import generated_pairs
+from intrinsic_torch.experiments.baselines import fitted_baselines
+from intrinsic_torch.experiments.recipes.learned_shading import PAGE_BASELINES
+from intrinsic_torch.experiments.scoring import ShadingEstimator, clean_page
 from intrinsic_torch.io.images import write_image
 from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.metrics import lmse
@@ -45,10 +46,8 @@ def _objects(settings: Settings) -> Comparison:
     def judge(shading: Tensor, batch: Batch, albedo: Tensor) -> Tensor:
         return lmse(shading, batch.observed / shading, batch.target, albedo, batch.mask)
 
-    albedos = [
-        pair.albedo if isinstance(pair, MeasuredPair) else pair.observed / pair.target for pair in pairs
-    ]
-    examples = [(as_batch(pair), albedo[None]) for pair, albedo in zip(pairs, albedos, strict=True)]
+    albedos = [pair.albedo if pair.albedo is not None else pair.observed / pair.target for pair in pairs]
+    examples = [(pair.as_batch(), albedo[None]) for pair, albedo in zip(pairs, albedos, strict=True)]
     methods = {"general": _shipped("general"), "colour Retinex": retinex}
     return Comparison(
         "decompose", case, _contenders(methods, examples, judge, "LMSE {:.4f}", settings.device)
@@ -64,7 +63,7 @@ def _pages(settings: Settings) -> Comparison:
     def judge(shading: Tensor, batch: Batch, clean: Tensor) -> Tensor:
         return page_psnr(batch.observed / shading, clean)
 
-    examples = [(as_batch(pair), clean_page(pair)[None]) for pair in pairs]
+    examples = [(pair.as_batch(), clean_page(pair)[None]) for pair in pairs]
     methods = {"document": _shipped("document"), "blurred background": PAGE_BASELINES["blurred_background"]}
     return Comparison("decompose", case, _contenders(methods, examples, judge, "{:.2f} dB", settings.device))
 

@@ -12,7 +12,6 @@ fine:
   blocks: [2, 4, 3, 2, 2]
   solver_steps: 6
   preconditioner: spectral
-bound_weights: true
 crop: 288
 bulk: 8
 train:

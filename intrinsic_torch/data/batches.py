@@ -1,7 +1,8 @@
 """Examples, batches of them, and random crops drawn on the training device."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from typing import Literal
 
 import numpy as np
 import torch
@@ -18,13 +19,27 @@ class Pair:
     observed: Tensor
     target: Tensor
     mask: Tensor | None = None
+    # The target is the truth; or a second shot, as noisy as the first; or the same clean photo once more.
+    kind: Literal["truth", "two_shots", "clean"] = "truth"
+    # Where it was measured, and so differs a little from `observed / target`.
+    albedo: Tensor | None = None
 
+    @classmethod
+    def clean(cls, name: str, photo: Tensor) -> "Pair":
+        """A photo to add noise to."""
+        return cls(name, photo, photo, kind="clean")
 
-@dataclass(kw_only=True)
-class MeasuredPair(Pair):
-    """A pair whose albedo was measured too, and so differs a little from `observed / target`."""
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Pair":
+        """Change the observed image and the target alike. A clean photo stays one tensor."""
+        target = change(self.target)
+        return replace(
+            self, observed=target if self.kind == "clean" else change(self.observed), target=target
+        )
 
-    albedo: Tensor
+    def as_batch(self) -> "Batch":
+        """A batch of one, with a mask even if the pair has none."""
+        mask = torch.ones_like(self.observed[:1], dtype=torch.bool) if self.mask is None else self.mask
+        return Batch(self.observed[None], self.target[None], mask[None])
 
 
 @dataclass
@@ -52,6 +67,10 @@ class Batch:
         return self.map(lambda tensor: tensor.to(device))
 
 
+Sampler = Callable[[int, torch.Generator], Batch]
+"""Draws so many random examples."""
+
+
 def concatenate(batches: Sequence[Batch]) -> Batch:
     return Batch(
         **{name: torch.cat([each.tensors()[name] for each in batches]) for name in batches[0].tensors()}
@@ -72,14 +91,9 @@ class Crops:
             return torch.cat([image.flatten(1) for image in images], 1).to(device)
 
         self.observed = laid_end_to_end([pair.observed for pair in pairs])
-        clean_only = all(pair.target is pair.observed for pair in pairs)
+        clean_only = all(pair.kind == "clean" for pair in pairs)
         self.target = self.observed if clean_only else laid_end_to_end([pair.target for pair in pairs])
-        self.mask = laid_end_to_end(
-            [
-                torch.ones_like(pair.observed[:1], dtype=torch.bool) if pair.mask is None else pair.mask
-                for pair in pairs
-            ]
-        )
+        self.mask = laid_end_to_end([pair.as_batch().tensors()["mask"][0] for pair in pairs])
         self.sizes = torch.tensor([pair.observed.shape[1:] for pair in pairs], device=device)
         self.ends = self.sizes.prod(1).cumsum(0)
 
@@ -102,11 +116,7 @@ class Crops:
 
 
 def seeded_batches(
-    make: Callable[[int, torch.Generator], Batch],
-    batch_size: int,
-    seed: int,
-    device: torch.device,
-    bulk: int = 1,
+    make: Sampler, batch_size: int, seed: int, device: torch.device, bulk: int = 1
 ) -> Callable[[int], Batch]:
     """The batch for any step, from the seed and the step alone, so that a resumed run sees the same data.
 
@@ -125,3 +135,8 @@ def seeded_batches(
         return latest[round_number][place * batch_size : (place + 1) * batch_size]
 
     return batch_for
+
+
+def held_out_batch(make: Sampler, count: int, device: torch.device) -> Batch:
+    """The same examples in every run, from a seed that no training uses."""
+    return seeded_batches(make, count, 2**31 + 1, device)(0)

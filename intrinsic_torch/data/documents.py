@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from intrinsic_torch.data.batches import MeasuredPair, Pair
+from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.splits import read_pixels
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.images.colour import srgb_to_linear
@@ -28,7 +28,5 @@ def documents(root: str | Path) -> list[Pair]:
         photo, clean = (srgb_to_linear(read_pixels(path)) for path in (file, folder / "clean" / name))
         if photo.shape != clean.shape:
             raise InputError(f"{file}: it differs from its clean shot in size or channels")
-        pairs.append(
-            MeasuredPair(str(name), photo, (photo + _INK_BLACK) / (clean + _INK_BLACK), albedo=clean)
-        )
+        pairs.append(Pair(str(name), photo, (photo + _INK_BLACK) / (clean + _INK_BLACK), albedo=clean))
     return pairs

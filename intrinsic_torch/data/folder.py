@@ -12,7 +12,6 @@ from pathlib import Path
 from torch import Tensor
 
 from intrinsic_torch.data.batches import Pair
-from intrinsic_torch.data.photos import clean_pair
 from intrinsic_torch.data.splits import SPLITS, choose, read_light, read_pixels
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.folders import list_images
@@ -23,10 +22,6 @@ _IMAGE_ROLES = ("image", "images", "diffuse")
 
 Files = dict[str, Path]  # one example's files, by role
 Examples = dict[str, Files]  # by name
-
-
-class TwoShots(Pair):
-    """A pair whose target is as noisy as what is observed."""
 
 
 def denoising_folder(split: str, root: str | Path) -> list[Pair]:
@@ -99,10 +94,8 @@ def _strip(pair: Pair, split: str) -> Pair:
     rows = slice(round(top * pair.target.shape[1]), round(bottom * pair.target.shape[1]))
     if rows.stop - rows.start < 2:
         raise InputError(f"{pair.name}: too small to share between training and testing; add more images")
-    if pair.observed is pair.target:
-        return clean_pair(pair.name, pair.target[:, rows])
     mask = None if pair.mask is None else pair.mask[:, rows]
-    return replace(pair, observed=pair.observed[:, rows], target=pair.target[:, rows], mask=mask)
+    return replace(pair.map(lambda image: image[:, rows]), mask=mask)
 
 
 def _each_alone(folder: Path) -> Examples:
@@ -140,13 +133,13 @@ def _find_photos(folder: Path) -> Examples:
 
 def _read_photos(name: str, files: Files) -> Pair:
     if "image" in files:
-        return clean_pair(name, read_pixels(files["image"]))
+        return Pair.clean(name, read_pixels(files["image"]))
     paths = next([files[role] for role in roles] for roles in _NOISY_ROLES if roles[0] in files)
     observed, target = map(read_pixels, paths)
     _require_same_size(paths[1], target, observed)
     if len(target) != len(observed):
         raise InputError(f"{paths[1]}: one of this pair is grey and the other in colour")
-    return (TwoShots if "second" in files else Pair)(name, observed, target)
+    return Pair(name, observed, target, kind="two_shots" if "second" in files else "truth")
 
 
 def _find_shading(folder: Path) -> Examples:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from intrinsic_torch.data.batches import MeasuredPair, Pair
+from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.downloads import PublicSet
 from intrinsic_torch.data.splits import choose, read_pixels
 from intrinsic_torch.errors import InputError
@@ -41,11 +41,9 @@ def mit_objects(
             read_pixels(folder / name / f"{stem}.png") for stem in stems
         )
         mask, grey_albedo = mask[:1] > 0, albedo.mean(0, keepdim=True)
-        pairs.append(MeasuredPair(name, diffuse, shading.mean(0, keepdim=True), mask, albedo=albedo))
+        pairs.append(Pair(name, diffuse, shading.mean(0, keepdim=True), mask, albedo=albedo))
         for light, photo in zip(lights, relit, strict=True):
             # These shots have no shading file: dividing by the albedo gives one.
             shading = photo.mean(0, keepdim=True) / grey_albedo.clamp_min(1e-4) * mask
-            pairs.append(
-                MeasuredPair(f"{name}/{light}", photo, shading, mask & (grey_albedo > 0), albedo=albedo)
-            )
+            pairs.append(Pair(f"{name}/{light}", photo, shading, mask & (grey_albedo > 0), albedo=albedo))
     return pairs

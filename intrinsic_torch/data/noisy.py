@@ -5,7 +5,7 @@ told, or a negative number where it has to go by its gauge.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
 
@@ -14,7 +14,6 @@ from torch import Tensor
 
 from intrinsic_torch.data.batches import Batch, Crops, Pair, concatenate
 from intrinsic_torch.data.camera import Draws, quantise
-from intrinsic_torch.data.folder import TwoShots
 from intrinsic_torch.data.noises import NOISES
 from intrinsic_torch.data.synthetic.canvas import Canvas
 from intrinsic_torch.data.synthetic.graphics import GRAPHICS, stars
@@ -23,6 +22,7 @@ from intrinsic_torch.denoising.exposure import to_working_range, working_range
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.noise_profile import measured_profile
 from intrinsic_torch.images.colour import luma
+from intrinsic_torch.settings import bounded
 
 # Beyond this, stretching a flat crop shows the photo's own rounding, which is no detail to keep.
 _LARGEST_STRETCH = 10
@@ -32,28 +32,22 @@ _LARGEST_STRETCH = 10
 class NoiseMix:
     """Relative shares of each kind of noise. A kind for which there are no images is left out."""
 
-    white: float = 0.5
-    camera: float = 0.35
-    real: float = 0.15
-    photons: float = 0.0
-    grain: float = 0.0
-    compressed: float = 0.0
-    banding: float = 0.0
-    hot_pixels: float = 0.0
-    uneven: float = 0.0
-    stars: float = 0.0
-    none: float = 0.0
+    white: float = bounded(0.5, 0)
+    camera: float = bounded(0.35, 0)
+    real: float = bounded(0.15, 0)
+    photons: float = bounded(0.0, 0)
+    grain: float = bounded(0.0, 0)
+    compressed: float = bounded(0.0, 0)
+    banding: float = bounded(0.0, 0)
+    hot_pixels: float = bounded(0.0, 0)
+    uneven: float = bounded(0.0, 0)
+    stars: float = bounded(0.0, 0)
+    none: float = bounded(0.0, 0)
     # The share of clean pictures that are text, line art, halftones or screenshots instead of photos.
-    graphics: float = 0.0
+    graphics: float = bounded(0.0, 0, 1)
     # The range of white noise, in grey levels of 255.
-    lowest_sigma: float = 0.0
-    highest_sigma: float = 78.0
-
-    def __post_init__(self) -> None:
-        if min(asdict(self).values()) < 0 or self.lowest_sigma > self.highest_sigma or self.graphics > 1:
-            raise InputError(
-                "noise: shares must not be negative, graphics above 1, nor lowest_sigma above highest_sigma"
-            )
+    lowest_sigma: float = bounded(0.0, 0)
+    highest_sigma: float = bounded(78.0, 0)
 
 
 class NoisyCrops:
@@ -62,9 +56,11 @@ class NoisyCrops:
     def __init__(
         self, pairs: Sequence[Pair], mix: NoiseMix, channels: int, size: int, device: torch.device
     ) -> None:
+        if mix.lowest_sigma > mix.highest_sigma:
+            raise InputError("noise.lowest_sigma: must not be above noise.highest_sigma")
         self.mix, self.channels, self.size, self.device = mix, channels, size, device
-        photos = [pair for pair in pairs if pair.observed is pair.target]
-        real = [pair for pair in pairs if pair.observed is not pair.target]
+        photos = [pair for pair in pairs if pair.kind == "clean"]
+        real = [pair for pair in pairs if pair.kind != "clean"]
         kinds: dict[str, Callable[[Draws], Batch]] = {}
         if photos:
             self.photos = Crops(photos, device)
@@ -73,7 +69,7 @@ class NoisyCrops:
         if real:
             self.real = Crops(real, device)
             # The difference of two shots holds the noise of both.
-            self.shots = 2 if all(isinstance(pair, TwoShots) for pair in real) else 1
+            self.shots = 2 if all(pair.kind == "two_shots" for pair in real) else 1
             kinds["real"] = self._real
         self.kinds = {name: make for name, make in kinds.items() if getattr(mix, name)}
         if not self.kinds:

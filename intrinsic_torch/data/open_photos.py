@@ -9,7 +9,6 @@ from torch import Tensor
 
 from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.downloads import PublicSet
-from intrinsic_torch.data.photos import clean_pair
 from intrinsic_torch.data.splits import choose, read_pixels
 
 OPEN_SETS = (
@@ -44,7 +43,7 @@ def clean_photos(split: str, root: str | Path | None = None, limit: int | None =
         photos.append(
             F.interpolate(photo[None], scale_factor=0.5, mode="bicubic", antialias=True)[0].clamp(0, 1)
         )
-    return [clean_pair(str(index), photo) for index, photo in enumerate(photos)]
+    return [Pair.clean(str(index), photo) for index, photo in enumerate(photos)]
 
 
 def _read(source: PublicSet, split: str, root: str | Path | None, limit: int | None) -> Iterator[Tensor]:

@@ -1,4 +1,4 @@
-"""Clean photos to add noise to. In each `Pair`, `observed` and `target` are the same tensor."""
+"""Clean photos to add noise to."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,7 +39,7 @@ def public_photos(name: str, root: str | Path | None = None, part: slice = slice
     """One of `PHOTO_SETS`, in sorted name order. BSD68, CBSD68 and Set12 are for testing only."""
     files = PHOTO_SETS[name].files[part]
     folder = PHOTO_SETS[name].folder_with(files, root)
-    return [clean_pair(Path(file).stem, read_pixels(folder / file)) for file in files]
+    return [Pair.clean(Path(file).stem, read_pixels(folder / file)) for file in files]
 
 
 def bsd(split: str, root: str | Path | None = None, *, grey: bool = False) -> list[Pair]:
@@ -51,7 +51,7 @@ def bsd(split: str, root: str | Path | None = None, *, grey: bool = False) -> li
         test=("BSD68" if grey else "CBSD68", slice(None)),
     )
     photos = public_photos(name, root, part)
-    return [clean_pair(photo.name, luma(photo.target)) for photo in photos] if grey else photos
+    return [photo.map(luma) for photo in photos] if grey else photos
 
 
 def bsd_paper(split: str, root: str | Path | None = None) -> list[Pair]:
@@ -63,7 +63,7 @@ def bsd_paper(split: str, root: str | Path | None = None) -> list[Pair]:
         test=("CBSD68", slice(40)),
     )
     return [
-        clean_pair(photo.name, _halved_centre(luma(photo.target)))
+        Pair.clean(photo.name, _halved_centre(luma(photo.target)))
         for photo in public_photos(name, root, part)
     ]
 
@@ -82,11 +82,7 @@ def embedded_photos(split: str) -> list[Pair]:
     package = find_spec("skimage")  # found, not imported: that takes far longer than reading the photos
     assert package is not None and package.origin is not None, "scikit-image is a dependency"
     folder = Path(package.origin).with_name("data")
-    return [clean_pair(Path(file).stem, read_pixels(folder / file)) for file in files]
-
-
-def clean_pair(name: str, photo: Tensor) -> Pair:
-    return Pair(name, photo, photo)
+    return [Pair.clean(Path(file).stem, read_pixels(folder / file)) for file in files]
 
 
 def _halved_centre(photo: Tensor, side: int = 128) -> Tensor:

@@ -12,21 +12,20 @@ import torch
 from torch import Tensor
 from tqdm import trange
 
-from intrinsic_torch.data.batches import Batch, seeded_batches
+from intrinsic_torch.data.batches import Sampler, held_out_batch, seeded_batches
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.experiments.fitting import fit
 from intrinsic_torch.experiments.run import Run
-from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
+from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.boosting import Booster
 from intrinsic_torch.experts.mixture import ExpertBoost
 from intrinsic_torch.experts.pipeline import Pipeline, Stage
 from intrinsic_torch.io.archive import read_archive, write_archive
 from intrinsic_torch.models import load_model
-from intrinsic_torch.solver.strategies import ToTolerance
+from intrinsic_torch.settings import bounded, one_of, positive
 from intrinsic_torch.training import trainer
 from intrinsic_torch.training.gradients import Loss
-
-Sampler = Callable[[int, torch.Generator], Batch]
 
 _SHARE_OF_PIXELS = 0.25  # neighbouring patches say nearly the same, so a crop gives only some of its own
 _VALIDATION_SAMPLES = 20_000
@@ -153,27 +152,20 @@ def learn_weights(
     config: BoostedConfig,
     run: Run,
     label: str,
-    validate: Callable[[int], dict[str, float]],
+    score: Callable[[int], dict[str, float]],
 ) -> None:
-    """Train α alone, in place. `validate(step)` gives the scores to plot."""
-    stage = only_stage(model)
-
-    def log(name: str, value: float, step: int) -> None:
-        assert isinstance(stage.solver, ToTolerance)
-        run.dashboard.scalars({f"{label}/{name}": value, f"{label}/solver_steps": stage.solver.steps}, step)
-
-    def look(step: int) -> None:
-        run.dashboard.scalars(
-            {f"{label}/validation/{name}": each for name, each in validate(step).items()}, step
-        )
-        run.dashboard.histogram(f"{label}/alpha", stage.experts.alpha, step)
-
-    checkpoint = run.state_folder / f"{label}.pt"
-    if run.is_main and not checkpoint.exists():
-        look(0)
-    stage.experts.alpha.requires_grad_()
-    batches = seeded_batches(task.train, config.train.batch_size, config.seed, run.device)
-    trainer.train(model, batches, task.loss, config.train, checkpoint, log, look)
+    """Train α alone, in place. `score(step)` gives the validation scores to plot."""
+    only_stage(model).experts.alpha.requires_grad_()
+    fit(
+        model,
+        task.loss,
+        config.train,
+        run,
+        batches=seeded_batches(task.train, config.train.batch_size, config.seed, run.device),
+        held_out=held_out_batch(task.validation, 4 * config.train.batch_size, run.device),
+        score=score,
+        phase=label,
+    )
     model.requires_grad_(False)
 
 
@@ -217,7 +209,7 @@ def _log_errors(booster: Booster, held_out: tuple[Tensor, Tensor], run: Run, lab
         "validation": booster.criterion.loss(estimates, booster.criterion.encode(targets)).mean(),
     }
     run.dashboard.scalars(
-        {f"boosting/{label}/{name}": float(each) for name, each in errors.items()}, len(booster)
+        {f"{label}/loss/{name}": float(each) for name, each in errors.items()}, len(booster)
     )
 
 

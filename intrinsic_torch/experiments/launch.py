@@ -1,8 +1,4 @@
-"""Compose a config with Hydra, and hand it to its experiment.
-
-An experiment's `kind` names a module of this package that offers `Config` (a dataclass built on
-`ExperimentConfig`), `train(config, run)` and `evaluate(config, run)`. Both return the run's metrics.
-"""
+"""Compose a config with Hydra, and hand it to the recipe that its `kind` names."""
 
 import argparse
 import importlib
@@ -18,6 +14,7 @@ from typing import Any
 import hydra
 import torch
 import torch.distributed as dist
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
@@ -25,10 +22,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from intrinsic_torch.data.sets import DATA_SETS
 from intrinsic_torch.devices import resolve_device, shared_device
 from intrinsic_torch.errors import InputError, IntrinsicError
 from intrinsic_torch.experiments.dashboard import Dashboard
-from intrinsic_torch.experiments.main import CONFIGS, choices, program
+from intrinsic_torch.experiments.locations import CONFIGS, experiments, program
 from intrinsic_torch.experiments.overrides import command_line, for_hydra, quoted
 from intrinsic_torch.experiments.run import Run, as_yaml
 from intrinsic_torch.experiments.schema import ExperimentConfig, validate
@@ -44,6 +42,8 @@ def launch(command: str, arguments: argparse.Namespace) -> None:
         options = ["--config-dir", str(arguments.config_dir)]
         overrides.append(f"hydra.searchpath=[{quoted(search_path(arguments.config_dir))}]")
     programs = {each: " ".join([program(each), *map(shlex.quote, options)]) for each in ("train", "evaluate")}
+    for name in DATA_SETS:
+        ConfigStore.instance().store(name, {"name": name}, group="data")
     # Not `@hydra.main`: it takes over the process's arguments and errors, and fails on Python 3.14.
     with hydra.initialize_config_dir(str(CONFIGS), job_name=command, version_base="1.3"):
         app = GlobalHydra.instance().hydra
@@ -74,11 +74,8 @@ def experiment_of(command: str, composed: DictConfig) -> tuple[ModuleType, Exper
     """The module that runs a composed config, and the config as that module's checked dataclass."""
     kind = composed.get("kind")
     if kind is None:
-        raise InputError(f"choose an experiment with experiment=NAME: {', '.join(choices('experiment'))}")
-    name = f"{__package__}.{kind}"
-    module = importlib.import_module(name) if str(kind).isidentifier() and find_spec(name) else None
-    if module is None or not hasattr(module, "Config"):
-        raise InputError(f"kind: there is no kind of experiment called {kind}")
+        raise InputError(f"choose an experiment with experiment=NAME: {', '.join(experiments())}")
+    module = _recipe(str(kind))
     config = validate(
         module.Config, OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     )
@@ -86,6 +83,16 @@ def experiment_of(command: str, composed: DictConfig) -> tuple[ModuleType, Exper
     if getattr(config, unused) is not None:
         raise InputError(f"{unused}: {command} takes its model from {meant}=MODEL")
     return module, config
+
+
+def _recipe(kind: str) -> ModuleType:
+    """One of ours, or a user's own module beside this one."""
+    for name in (f"{__package__}.recipes.{kind}", f"{__package__}.{kind}"):
+        if kind.isidentifier() and find_spec(name):
+            module = importlib.import_module(name)
+            if all(hasattr(module, each) for each in ("Config", "train", "evaluate")):
+                return module
+    raise InputError(f"kind: there is no kind of experiment called {kind}")
 
 
 @dataclass

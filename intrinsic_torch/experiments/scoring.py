@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from intrinsic_torch.data.batches import Batch, MeasuredPair, Pair
+from intrinsic_torch.data.batches import Batch, Pair
 from intrinsic_torch.denoising.metrics import high_pass_psnr, psnr, ssim
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experts.pipeline import Pipeline
@@ -32,7 +32,7 @@ def with_noise(pairs: Sequence[Pair], sigma: float, seed: int = 0) -> list[Pair]
         Pair(
             pair.name, pair.target + sigma * torch.randn(pair.target.shape, generator=generator), pair.target
         )
-        if pair.observed is pair.target
+        if pair.kind == "clean"
         else pair
         for pair in pairs
     ]
@@ -74,7 +74,7 @@ def score_shading(
         assert batch.mask is not None
         estimate = methods[method](batch.observed, batch.mask)
         ours, truth = _above_black(estimate, batch.mask), _above_black(batch.target, batch.mask)
-        true_albedo = pair.albedo.to(truth) if isinstance(pair, MeasuredPair) else batch.observed / truth
+        true_albedo = pair.albedo.to(truth) if pair.albedo is not None else batch.observed / truth
         albedo = batch.observed / estimate.clamp_min(torch.finfo(estimate.dtype).tiny ** 0.25)
         return estimate, {
             "mse": mean_removed_error(ours.mean(1, True).log(), truth.mean(1, True).log(), batch.mask),
@@ -107,7 +107,7 @@ def score_pages(
 
 
 def clean_page(pair: Pair) -> Tensor:
-    return pair.albedo if isinstance(pair, MeasuredPair) else pair.observed / pair.target.clamp_min(1e-4)
+    return pair.albedo if pair.albedo is not None else pair.observed / pair.target.clamp_min(1e-4)
 
 
 def _above_black(shading: Tensor, mask: Tensor) -> Tensor:
@@ -129,7 +129,7 @@ def _score(
     columns: dict[str, list[Tensor]] = {}
     shown = range(0, len(pairs), -(-len(pairs) // _ROWS_SHOWN)) if figure else range(0)
     for index, pair in enumerate(tqdm(pairs, desc="scoring", delay=3, leave=False, disable=not run.is_main)):
-        batch = as_batch(pair).to(run.device)
+        batch = pair.as_batch().to(run.device)
         images = {"input": batch.observed}
         for method in methods:
             images[method], values = judge(method, pair, batch)
@@ -141,9 +141,3 @@ def _score(
     if figure:
         run.dashboard.pictures(figure, columns, step)
     return {method: {name: fmean(each) for name, each in values.items()} for method, values in scores.items()}
-
-
-def as_batch(pair: Pair) -> Batch:
-    """A batch of one, with a mask even if the pair has none."""
-    mask = torch.ones_like(pair.observed[:1], dtype=torch.bool) if pair.mask is None else pair.mask
-    return Batch(pair.observed[None], pair.target[None], mask[None])

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from intrinsic_torch.data.batches import Batch
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import write_bytes
+from intrinsic_torch.settings import bounded, limited, positive
 from intrinsic_torch.training.gradients import Loss, gradient_pass
 from intrinsic_torch.training.muon import Muon
 from intrinsic_torch.training.workers import agreed, process_group, worker_count, worker_rank
@@ -23,42 +24,25 @@ from intrinsic_torch.training.workers import agreed, process_group, worker_count
 class TrainSettings:
     """The learning rate rises, then falls to zero by whichever of `steps` and `minutes` ends first."""
 
-    steps: int = 1000
+    steps: int = bounded(1000, 0)
     # 0 sets no time limit. A run that the clock ends cannot be repeated exactly.
-    minutes: float = 0.0
+    minutes: float = bounded(0.0, 0)
     # Over all workers together.
-    batch_size: int = 8
-    learning_rate: float = 1e-3
+    batch_size: int = positive(8)
+    learning_rate: float = positive(1e-3)
     # These two apply to convolution kernels. In long runs, high momentum overshoots and silences ReLUs.
-    weight_decay: float = 0.0
-    momentum: float = 0.95
+    weight_decay: float = bounded(0.0, 0)
+    momentum: float = limited(0.95, "at least 0 and below 1", lambda value: 0 <= value < 1)
     # Experts, biases and all else but kernels learn this many times faster.
-    expert_speed: float = 1.0
-    warmup_steps: int = 20
-    max_gradient_norm: float = 1.0
-    log_every: int = 10
-    validate_every: int = 100
-    checkpoint_seconds: float = 10.0
+    expert_speed: float = positive(1.0)
+    warmup_steps: int = bounded(20, 0)
+    max_gradient_norm: float = positive(1.0)
+    log_every: int = positive(10)
+    validate_every: int = positive(100)
+    checkpoint_seconds: float = bounded(10.0, 0)
     # On CUDA, compute in bfloat16 and replay a recorded step. Needs fixed solver steps and batch shapes.
     # On a CPU, use Winograd's convolution.
     accelerate: bool = False
-
-    def __post_init__(self) -> None:
-        for name in (
-            "batch_size",
-            "learning_rate",
-            "expert_speed",
-            "max_gradient_norm",
-            "log_every",
-            "validate_every",
-        ):
-            if not 0 < getattr(self, name) < math.inf:
-                raise InputError(f"{name} must be positive; got {getattr(self, name)}")
-        for name in ("steps", "minutes", "weight_decay", "warmup_steps", "checkpoint_seconds"):
-            if not 0 <= getattr(self, name) < math.inf:
-                raise InputError(f"{name} must not be negative; got {getattr(self, name)}")
-        if not 0 <= self.momentum < 1:
-            raise InputError(f"momentum must be at least 0 and below 1; got {self.momentum}")
 
 
 class _State:
@@ -109,20 +93,25 @@ def train(
     loss: Loss,
     settings: TrainSettings,
     checkpoint: Path | None = None,
-    log: Callable[[str, float, int], object] | None = None,
-    validate: Callable[[int], object] | None = None,
+    *,
+    name: str = "training",
+    after_step: Callable[[], object] = lambda: None,
+    log: Callable[[dict[str, float], int], object] = lambda values, step: None,
+    validate: Callable[[int], object] = lambda step: None,
 ) -> int:
     """Train the parameters that require gradients, in place, and return the number of steps taken.
 
     `batches(step)` is the whole batch of a step, on the model's device; workers each take a share, so
     `loss(model, batch)` must be a mean over examples. An existing `checkpoint` is resumed. Only the
-    first worker writes it, and calls `log(name, value, step)` and `validate(step)`.
+    first worker writes it, and calls `log(values, step)` and `validate(step)`. `after_step()` puts the
+    parameters back within their bounds, and also runs before the first step.
     """
     if settings.batch_size % worker_count():
         raise InputError(f"batch_size {settings.batch_size} cannot be shared by {worker_count()} workers")
     state, device, leads = _State(model, settings), next(model.parameters()).device, worker_rank() == 0
     if checkpoint is not None and checkpoint.exists():
         state.load(checkpoint)
+    after_step()
     started, saved_at = time.monotonic() - state.seconds, state.seconds
     losses = []
 
@@ -131,16 +120,16 @@ def train(
         by_clock = agreed(state.seconds / (60 * settings.minutes), device) if settings.minutes else 0.0
         return max(state.step / settings.steps, by_clock) if settings.steps else 1.0
 
-    bar = tqdm(total=settings.steps, initial=state.step, desc="training", mininterval=1, disable=not leads)
+    bar = tqdm(total=settings.steps, initial=state.step, desc=name, mininterval=1, disable=not leads)
     with process_group(device), bar:
         compute_gradients = gradient_pass(model, loss, settings.accelerate)
         done = progress()
         while done < 1:
             losses.append(compute_gradients(batches(state.step)[worker_rank() :: worker_count()]).clone())
             warmth = min((state.step + 1) / (settings.warmup_steps + 1), 1)
-            state.descend(
-                settings.learning_rate * warmth * min((1 - done) / 0.7, 1), settings.max_gradient_norm
-            )
+            rate = settings.learning_rate * warmth * min((1 - done) / 0.7, 1)
+            state.descend(rate, settings.max_gradient_norm)
+            after_step()
             bar.update()
             done = progress()
             if state.step % settings.log_every == 0 or done >= 1:
@@ -149,9 +138,9 @@ def train(
                 if math.isnan(mean_loss):
                     raise InputError(f"training diverged by step {state.step}: lower learning_rate")
                 bar.set_postfix(loss=f"{mean_loss:.4g}", refresh=False)
-                if leads and log is not None:
-                    log("train/loss", mean_loss, state.step)
-            if leads and validate is not None and (state.step % settings.validate_every == 0 or done >= 1):
+                if leads:
+                    log({"loss/train": mean_loss, "learning_rate": rate}, state.step)
+            if leads and (state.step % settings.validate_every == 0 or done >= 1):
                 with torch.no_grad():
                     validate(state.step)
             if (

@@ -28,7 +28,7 @@ def test_each_photo_is_in_exactly_one_split(tmp_path, count):
     splits = [denoising_folder(split, tmp_path) for split in SPLITS]
     assert sorted(level(pair.target) for pairs in splits for pair in pairs) == list(range(count))
     assert all(splits) and len(splits[0]) >= len(splits[2])
-    assert all(pair.observed is pair.target for pair in splits[0])
+    assert all(pair.kind == "clean" for pair in splits[0])
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,7 @@ from skimage.data import astronaut
 from intrinsic_torch.data import noises
 from intrinsic_torch.data.batches import Crops, Pair
 from intrinsic_torch.data.camera import Draws, jpeg, photograph
-from intrinsic_torch.data.folder import TwoShots
 from intrinsic_torch.data.noisy import NoiseMix, NoisyCrops
-from intrinsic_torch.data.photos import clean_pair
 from intrinsic_torch.data.synthetic.graphics import GRAPHICS
 from intrinsic_torch.experts.noise_profile import measured_profile, noise_level, overall_profile
 from intrinsic_torch.images.filters import gaussian_blur
@@ -60,7 +58,7 @@ def test_camera_noise_is_shared_between_neighbours():
 @pytest.mark.parametrize("channels", [1, 3])
 def test_batches_state_their_noise_truly(device, channels):
     photo = as_tensor(astronaut())[0, :channels]
-    pairs = [clean_pair("a", photo), Pair("b", photo + 0.05 * torch.randn_like(photo), photo)]
+    pairs = [Pair.clean("a", photo), Pair("b", photo + 0.05 * torch.randn_like(photo), photo)]
     batch = NoisyCrops(pairs, NoiseMix(), channels, 48, device)(40, torch.Generator(device).manual_seed(0))
     assert batch.observed.shape == batch.target.shape == (40, channels, 48, 48)
     ratio = measured_profile(batch.observed - batch.target)[:, 0] / batch.context[:, 0]
@@ -73,7 +71,7 @@ PHOTO = as_tensor(astronaut())[0]
 
 def only(kind, channels, size=32):
     mix = NoiseMix(**{"white": 0, "camera": 0, "real": 0, kind: 1, "graphics": 0.3})
-    return NoisyCrops([clean_pair("a", PHOTO[:channels])], mix, channels, size, torch.device("cpu"))
+    return NoisyCrops([Pair.clean("a", PHOTO[:channels])], mix, channels, size, torch.device("cpu"))
 
 
 def draws(count):
@@ -101,7 +99,7 @@ def test_each_kind_of_noise_is_seeded_and_labelled_with_its_strength(kind, chann
 @given(count=st.integers(1, 12), seed=st.integers(0, 99))
 def test_a_batch_has_the_size_asked_for_however_many_kinds_share_it(count, seed):
     mix = NoiseMix(**dict.fromkeys(KINDS, 0.1), graphics=0.5)
-    crops = NoisyCrops([clean_pair("a", PHOTO)], mix, 3, 20, torch.device("cpu"))
+    crops = NoisyCrops([Pair.clean("a", PHOTO)], mix, 3, 20, torch.device("cpu"))
     batch = crops(count, torch.Generator().manual_seed(seed))
     assert all(len(each) == count and each.isfinite().all() for each in batch.tensors().values())
 
@@ -137,8 +135,8 @@ def test_graphics_have_sharper_detail_than_photos(kind):
     assert (pictures.diff().abs() > 0.3).float().mean() > 2 * (PHOTO.diff().abs() > 0.3).float().mean()
 
 
-@pytest.mark.parametrize(("kind", "target_sigma"), [(Pair, 0), (TwoShots, 0.05)])
+@pytest.mark.parametrize(("kind", "target_sigma"), [("truth", 0), ("two_shots", 0.05)])
 def test_a_pair_is_labelled_with_the_noise_of_one_shot(kind, target_sigma):
-    pair = kind("a", *(PHOTO + sigma * torch.randn_like(PHOTO) for sigma in (0.05, target_sigma)))
+    pair = Pair("a", *(PHOTO + sigma * torch.randn_like(PHOTO) for sigma in (0.05, target_sigma)), kind=kind)
     batch = NoisyCrops([pair], NoiseMix(), 3, 48, torch.device("cpu"))(16, torch.Generator().manual_seed(0))
     assert float(noise_level(batch.context[:, :-1]).median()) == pytest.approx(0.05, rel=0.03)

@@ -62,3 +62,12 @@ def test_fine_tuning_on_two_noisy_shots_learns_the_noise_of_one(run, tmp_path):
     )
     assert scores["model"]["psnr"] > scores["before"]["psnr"] + 0.3
     assert measure_noise(shot(2), model=tmp_path / "run/model.safetensors") == pytest.approx(10, rel=0.15)
+
+
+@pytest.mark.parametrize(("experiment", "channels"), [("colour", 3), ("finetune", 1)])
+def test_a_grey_init_gains_colour_unless_it_is_being_fine_tuned(experiment, channels, run, tmp_path):
+    settings = [*EMBEDDED, "crops_of_each_kind=0", "crop=32", "train.batch_size=1", "train.steps=0"]
+    run("train", tmp_path, f"experiment={experiment}", "init=grey", *settings)
+    model, grey = load_model(tmp_path / "model.safetensors"), load_model("grey")
+    assert model.architecture.channels == channels
+    assert torch.equal(model.stages[0].experts.coefficients, grey.stages[0].experts.coefficients)

@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from intrinsic_torch.data.batches import concatenate
+from intrinsic_torch.data.synthetic import held_out
 from intrinsic_torch.data.synthetic.paper import simple_shapes
-from intrinsic_torch.experiments import learned_shading
 from intrinsic_torch.experiments.main import main
-from intrinsic_torch.experiments.scoring import as_batch
+from intrinsic_torch.experiments.recipes import learned_shading
 from intrinsic_torch.io.images import write_image
 from intrinsic_torch.models import load_model
 
@@ -22,14 +22,14 @@ TINY = [
 
 def test_training_on_generated_pages_lowers_the_loss_on_others(run, tmp_path, monkeypatch):
     monkeypatch.setattr(learned_shading, "bsd", lambda split, _: learned_shading.embedded_photos(split))
-    monkeypatch.setattr(learned_shading, "_HELD_OUT_SIDE", 48)
+    monkeypatch.setattr(held_out, "SIDE", 48)
     settings = [
         "experiment=document",
         "data.limit=2",
         *TINY,
         "train.learning_rate=0.01",
     ]
-    pages = concatenate([as_batch(pair) for pair in learned_shading.generated_pairs("page", "test", 12)])
+    pages = concatenate([pair.as_batch() for pair in held_out.generated_pairs("page", "test", 12)])
     losses = []
     for steps in (0, 60):
         run("train", tmp_path / str(steps), *settings, f"train.steps={steps}")
@@ -71,8 +71,8 @@ def test_settings_that_cannot_work_are_explained(tmp_path, capsys, command, over
 
 
 def test_held_out_pictures_are_repeatable_and_differ_between_splits(monkeypatch):
-    monkeypatch.setattr(learned_shading, "_HELD_OUT_SIDE", 48)
+    monkeypatch.setattr(held_out, "SIDE", 48)
     first, again, other = (
-        learned_shading.generated_pairs("scene", split, 1)[0] for split in ("test", "test", "validation")
+        held_out.generated_pairs("scene", split, 1)[0] for split in ("test", "test", "validation")
     )
     assert torch.equal(first.observed, again.observed) and not torch.equal(first.observed, other.observed)

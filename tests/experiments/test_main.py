@@ -8,7 +8,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from intrinsic_torch.experiments.main import choices, main
+from intrinsic_torch.experiments.locations import experiments
+from intrinsic_torch.experiments.main import main
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +23,7 @@ def resolved(capsys, *arguments, command="train"):
 
 
 @pytest.mark.parametrize("command", ["train", "evaluate"])
-@pytest.mark.parametrize("experiment", choices("experiment"))
+@pytest.mark.parametrize("experiment", experiments())
 def test_every_experiment_fits_its_schema(capsys, command, experiment):
     assert resolved(capsys, f"experiment={experiment}", command=command)["name"] == experiment
 
@@ -66,7 +67,7 @@ def test_the_users_own_experiment_builds_on_ours(capsys, tmp_path):
         ("experiment=shading boost.bandwidth=nan", "boost.bandwidth"),
         ("experiment=shading boost.patches=round", "boost.patches: must be one of"),
         ("experiment=shading train.batch_size=0", "batch_size"),
-        ("experiment=shading compare=[huber]", "compare: there is no huber"),
+        ("experiment=shading compare=[huber]", "compare: must be one of"),
         ("experiment=shading kind=run", "kind"),
         ("experiment=shading device=tpu", "tpu"),
         ("experiment=shading checkpoint=a.safetensors", "init=MODEL"),

@@ -66,7 +66,7 @@ def test_training_fills_its_folder_and_prints_a_command_that_scores_it(run, deno
     assert yaml.safe_load(Path("run 1/config.yaml").read_text("utf-8"))["boost"]["n_experts"] == 12
     assert (weights("run 1")["stages.0.experts.alpha"] != 1).any()
     tags = EventAccumulator("run 1").Reload().Tags()
-    curves = {"boosting/experts/train", "boosting/experts/validation", "weights/train/loss"}
+    curves = {"experts/loss/train", "experts/loss/validation", "weights/loss/train"}
     assert curves | {"weights/validation/psnr", "weights/solver_steps"} <= set(tags["scalars"])
     assert tags["histograms"] == ["weights/alpha"]
     assert set(tags["images"]) == {path.stem for path in Path("run 1/figures").iterdir()}

@@ -33,7 +33,7 @@ def test_it_learns(device):
         seeded_batches(noise, 8, 0, device),
         loss,
         settings,
-        log=lambda *row: curve.append(row[1]),
+        log=lambda values, _: curve.append(values["loss/train"]),
     )
     assert curve[-1] < 0.1 * curve[0]
 

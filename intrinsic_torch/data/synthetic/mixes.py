@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from intrinsic_torch.data.batches import Batch, concatenate
+from intrinsic_torch.data.batches import Batch, Sampler, concatenate
 from intrinsic_torch.data.synthetic.canvas import Canvas
 from intrinsic_torch.data.synthetic.measured import Measured
 from intrinsic_torch.data.synthetic.pages import pages
@@ -14,6 +14,7 @@ from intrinsic_torch.data.synthetic.shots import finished_shot, page_shot, raw_s
 from intrinsic_torch.data.synthetic.solids import Layers, objects, scenes
 from intrinsic_torch.data.synthetic.stock import Stock
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.settings import bounded
 
 Render = Callable[[Canvas], Layers]
 Shoot = Callable[[Canvas, Layers], Batch]
@@ -23,20 +24,15 @@ Shoot = Callable[[Canvas, Layers], Batch]
 class Mix:
     """How often each kind of picture is drawn, in any units."""
 
-    objects: float = 0.0
-    scenes: float = 0.0
-    pages: float = 0.0
+    objects: float = bounded(0.0, 0)
+    scenes: float = bounded(0.0, 0)
+    pages: float = bounded(0.0, 0)
     # The next three draw on the measured examples: as they are, in other colours, under generated paint.
-    measured: float = 0.0
-    recoloured: float = 0.0
-    repainted: float = 0.0
+    measured: float = bounded(0.0, 0)
+    recoloured: float = bounded(0.0, 0)
+    repainted: float = bounded(0.0, 0)
     # Rendering costs more than photographing, so each picture is shot this many times, turned each time.
-    takes: int = 4
-
-    def __post_init__(self) -> None:
-        shares = (self.objects, self.scenes, self.pages, self.measured, self.recoloured, self.repainted)
-        if min(shares) < 0 or sum(shares) <= 0 or not 1 <= self.takes <= 8:
-            raise InputError("mix: shares must not be negative or all zero, and takes lies from 1 to 8")
+    takes: int = bounded(4, 1, 8)
 
     @property
     def needs_stock(self) -> bool:
@@ -47,9 +43,7 @@ class Mix:
         return self.measured + self.recoloured + self.repainted > 0
 
 
-def mixed_pictures(
-    mix: Mix, size: int, stock: Stock | None, examples: Measured | None
-) -> Callable[[int, torch.Generator], Batch]:
+def mixed_pictures(mix: Mix, size: int, stock: Stock | None, examples: Measured | None) -> Sampler:
     """A function that makes so many `size`-pixel pictures with their shading, kind after kind."""
     kinds: list[tuple[float, Render, Shoot]] = []
     if stock is not None:
@@ -65,6 +59,8 @@ def mixed_pictures(
         ]
     if stock is not None and examples is not None:
         kinds += [(mix.repainted, partial(examples.repainted, stock=stock), _studio_shot)]
+    if not any(share for share, _, _ in kinds):
+        raise InputError("mix: at least one share must be above 0")
     ends = torch.tensor([share for share, _, _ in kinds], dtype=torch.float64).cumsum(0)
 
     def make(count: int, generator: torch.Generator) -> Batch:

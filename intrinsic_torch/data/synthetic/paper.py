@@ -3,13 +3,26 @@
 import torch
 from torch import Tensor
 
-from intrinsic_torch.data.batches import Batch
+from intrinsic_torch.data.batches import Batch, Pair
+from intrinsic_torch.data.splits import SPLITS, choose
 from intrinsic_torch.data.synthetic.canvas import Canvas, coverage
 from intrinsic_torch.data.synthetic.lighting import lambert, light_direction, surface_normals
 from intrinsic_torch.data.synthetic.paints import scribbles
 from intrinsic_torch.data.synthetic.surfaces import crumples, dome
 
 SENSOR_NOISE = 0.002
+
+
+def paper_and_shapes(split: str) -> list[Pair]:
+    """As many sheets and shapes as the paper trains and tests on. The run's seed does not change them."""
+    sheets, shapes = choose(split, train=(22, 10), validation=(6, 2), test=(11, 4))
+    seed = 2 * SPLITS.index(split)
+    batches = {"paper": crumpled_paper(sheets, seed=seed), "shapes": simple_shapes(shapes, seed=seed + 1)}
+    return [
+        Pair(f"{kind}{index + 1}", observed, target)
+        for kind, batch in batches.items()
+        for index, (observed, target) in enumerate(zip(batch.observed, batch.target, strict=True))
+    ]
 
 
 def crumpled_paper(count: int, size: int = 127, seed: int = 0) -> Batch:

@@ -76,7 +76,7 @@ def test_a_black_example_is_named():
 
 def test_an_empty_mix_is_refused():
     with pytest.raises(InputError, match="mix"):
-        Mix()
+        mixed_pictures(Mix(), 32, None, None)
 
 
 @pytest.mark.parametrize("generate", [crumpled_paper, simple_shapes])

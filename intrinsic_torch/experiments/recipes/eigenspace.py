@@ -5,31 +5,26 @@ import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
+from intrinsic_torch.data.sets import Footage, load
 from intrinsic_torch.data.street import Street, StreetFrame
-from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.scene_figures import show_eigenspace, show_frames
-from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of
-from intrinsic_torch.io.folders import list_images
-from intrinsic_torch.io.frames import ImageSequence
+from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.io.picture import convert_depth
-from intrinsic_torch.io.video import Video
 from intrinsic_torch.scene.eigenspace import IlluminationEigenspace
 from intrinsic_torch.scene.metrics import contrast_kept, flicker_left, mask_scores
 from intrinsic_torch.scene.scene import Scene
 from intrinsic_torch.scene.separation import ESTIMATORS
 from intrinsic_torch.scene.storage import FEWEST_LIGHTS, MOST_LIGHTS
+from intrinsic_torch.settings import bounded, one_of
 
 TABLE_RATIOS = (0.845, 0.9, 0.95)  # With the eigenspace's own 0.99, the columns of the paper's table.
 TEST_PIXELS = 20_000_000
 MOST_TEST_FRAMES = 60
 SHOWN = 4
-
-Footage = Street | Video | ImageSequence
 
 
 @dataclass
@@ -70,18 +65,13 @@ def evaluate(config: Config, run: Run) -> Metrics:
 
 
 def _footage(config: Config) -> Footage:
-    if config.data.name == "street":
-        street = config.street
-        size = (street.frames, street.height, street.width)
-        return Street(*size, days=street.days, traffic=street.traffic, seed=config.seed)
-    if config.data.name != "folder" or config.data.root is None:
-        raise InputError("data: use data=street, or data=folder with data.root=VIDEO_OR_FOLDER")
-    root = Path(config.data.root)
-    if not root.is_dir():
-        return Video(root)
-    if not (images := list_images(root)):
-        raise InputError(f"{root}: there are no images in this folder")
-    return ImageSequence(images)
+    street = config.street
+    size = (street.frames, street.height, street.width)
+    return load(
+        config.data,
+        "footage",
+        partial(Street, *size, days=street.days, traffic=street.traffic, seed=config.seed),
+    )
 
 
 def _length(config: Config, footage: Footage) -> int:

@@ -1,31 +1,26 @@
 """Shading as Tappen, Adelson and Freeman (2006) estimate it: boosted experts on log derivatives, in grey."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 
 import torch
 
-from intrinsic_torch.data.batches import Pair, seeded_batches
-from intrinsic_torch.errors import InputError
+from intrinsic_torch.data.batches import Pair, held_out_batch, seeded_batches
+from intrinsic_torch.data.log_crops import log_crops, with_random_contrast
+from intrinsic_torch.data.sets import shading_pairs
 from intrinsic_torch.experiments import boosted
-from intrinsic_torch.experiments.datasets import shading_pairs
-from intrinsic_torch.experiments.log_shading import (
-    GREY_LEVEL,
-    LOSSES,
-    fitted_baselines,
-    in_linear_light,
-    log_crops,
-    with_random_contrast,
-)
+from intrinsic_torch.experiments.baselines import fitted_baselines, in_linear_light, log_loss
+from intrinsic_torch.experiments.fitting import fit
 from intrinsic_torch.experiments.run import Metrics, Run
-from intrinsic_torch.experiments.schema import bounded, one_of, positive
 from intrinsic_torch.experiments.scoring import ShadingEstimator, decomposer, score_shading
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model, save_model
+from intrinsic_torch.settings import bounded, one_of, positive
 from intrinsic_torch.shading.baselines import ClassifiedDerivatives
+from intrinsic_torch.shading.log_losses import GREY_LEVEL, LOG_LOSSES
 from intrinsic_torch.training import trainer
 
 SHIPPED_MODEL = "shading_small"
@@ -37,8 +32,9 @@ _LEARNED_CROP = 64
 @dataclass
 class Config(boosted.BoostedConfig):
     # The image error on which the weights and Retinex are trained. MIT's default is lmse, the rest's mse.
-    loss: str | None = one_of(None, LOSSES)
-    compare: list[str] = field(default_factory=list)  # further models to train and score, from _VARIANTS
+    loss: str | None = one_of(None, LOG_LOSSES)
+    # Further models to train and score.
+    compare: list[str] = one_of([], _VARIANTS)  # noqa: RUF009
     learned_steps: int = positive(3000)
     contrast_jitter: float = bounded(0.0, 0, 2)  # see `with_random_contrast`
     both_folds: bool = False  # MIT: repeat with the folds swapped, and report the mean
@@ -46,10 +42,6 @@ class Config(boosted.BoostedConfig):
     @property
     def image_error(self) -> str:
         return self.loss or ("lmse" if self.data.name == "mit" else "mse")
-
-    def __post_init__(self) -> None:
-        if unknown := set(self.compare) - set(_VARIANTS):
-            raise InputError(f"compare: there is no {min(unknown)}; choose from {', '.join(_VARIANTS)}")
 
 
 def train(config: Config, run: Run) -> Metrics:
@@ -86,7 +78,7 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
         grey_level=GREY_LEVEL,
         train=with_random_contrast(log_crops(training, config.crop_size, run.device), config.contrast_jitter),
         validation=log_crops(validation, config.crop_size, run.device),
-        loss=LOSSES[config.image_error],
+        loss=log_loss(config.image_error),
     )
     model = boosted.boost_model(task, config, run, f"{prefix}experts", start)
     patches = boosted.only_stage(model).layout.descriptor
@@ -108,7 +100,7 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
             )
         if name == "classification":
             return in_linear_light(ClassifiedDerivatives(boosted.only_stage(boost(criterion=name))))
-        return decomposer(_learn_descriptor(training, config, run, prefix + name))
+        return decomposer(_learn_descriptor(training, validation, config, run, prefix + name))
 
     variants = {name: variant(name) for name in config.compare}
     methods = fitted_baselines(training, run.device, config.image_error)
@@ -130,7 +122,9 @@ def _train_and_score(config: Config, run: Run, prefix: str) -> tuple[Pipeline, M
     return model, metrics
 
 
-def _learn_descriptor(training: Sequence[Pair], config: Config, run: Run, label: str) -> Pipeline:
+def _learn_descriptor(
+    training: Sequence[Pair], validation: Sequence[Pair], config: Config, run: Run, label: str
+) -> Pipeline:
     """The same filters, images and error, but a small network chooses the experts, and everything trains."""
     layout = StageLayout(
         filters="derivatives",
@@ -146,12 +140,7 @@ def _learn_descriptor(training: Sequence[Pair], config: Config, run: Run, label:
     model = channels_last(Pipeline(Architecture("shading", stages=[layout])).to(run.device))
     settings = trainer.TrainSettings(steps=config.learned_steps, learning_rate=4e-3, weight_decay=0.1)
     crops = with_random_contrast(log_crops(training, _LEARNED_CROP, run.device), config.contrast_jitter)
-    trainer.train(
-        model,
-        seeded_batches(crops, settings.batch_size, config.seed, run.device),
-        LOSSES[config.image_error],
-        settings,
-        run.state_folder / f"{label}.pt",
-        lambda name, value, step: run.dashboard.scalars({f"{label}/{name}": value}, step),
-    )
+    held_out = held_out_batch(log_crops(validation, _LEARNED_CROP, run.device), 32, run.device)
+    batches = seeded_batches(crops, settings.batch_size, config.seed, run.device)
+    fit(model, log_loss(config.image_error), settings, run, batches=batches, held_out=held_out, phase=label)
     return model.requires_grad_(False)

@@ -1,35 +1,31 @@
 """Train every parameter of a shading model through the solver, from scratch or from a shipped model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import torch
 from torch import Tensor
 
-from intrinsic_torch.data.batches import Batch, Pair, seeded_batches
-from intrinsic_torch.data.documents import documents
+from intrinsic_torch.data.batches import Batch, Pair, Sampler, held_out_batch, seeded_batches
 from intrinsic_torch.data.photos import bsd, embedded_photos
-from intrinsic_torch.data.splits import SPLITS
+from intrinsic_torch.data.sets import load, sets_for, shading_pairs
 from intrinsic_torch.data.synthetic.measured import Measured
 from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
 from intrinsic_torch.data.synthetic.stock import make_stock
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.experiments.datasets import shading_pairs
-from intrinsic_torch.experiments.learned_training import new_model, train_and_save
-from intrinsic_torch.experiments.log_shading import fitted_baselines
+from intrinsic_torch.experiments.baselines import fitted_baselines
+from intrinsic_torch.experiments.fitting import fit, new_model
 from intrinsic_torch.experiments.run import Metrics, Run
-from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
+from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.experiments.scoring import ShadingEstimator, decomposer, score_pages, score_shading
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
-from intrinsic_torch.models import channels_last, load_model
+from intrinsic_torch.models import channels_last, load_model, save_model
+from intrinsic_torch.settings import bounded, one_of, positive
 from intrinsic_torch.shading.losses import shading_loss
 from intrinsic_torch.shading.model import CONTEXT_PLANES, estimate_log_shading
 from intrinsic_torch.shading.page_scores import blurred_background
 from intrinsic_torch.training import trainer
 
-_HELD_OUT_PICTURES, _HELD_OUT_SIDE = 16, 448
 PAGE_BASELINES: dict[str, ShadingEstimator] = {
     "input": lambda image, _: torch.ones_like(image),
     "blurred_background": lambda image, _: blurred_background(image),
@@ -45,8 +41,6 @@ class Config(ExperimentConfig):
     from_shipped: bool = False
     coarse: StageLayout | None = None
     fine: StageLayout = field(default_factory=StageLayout)
-    # Steadies training from scratch. `general` was trained without it, and it would alter that model.
-    bound_weights: bool = False
     mix: Mix = field(default_factory=lambda: Mix(measured=1))
     crop: int = bounded(256, 32, 1024)
     # How many steps' batches are made at once. A GPU wants many.
@@ -54,10 +48,7 @@ class Config(ExperimentConfig):
     train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
 
 
-def loss(model: Pipeline, batch: Batch, bound_weights: bool = False) -> Tensor:
-    if bound_weights:
-        for stage in model.stages:
-            stage.bound_weights()
+def loss(model: Pipeline, batch: Batch) -> Tensor:
     estimates = estimate_log_shading(model, batch.observed, batch.mask)
     return shading_loss(estimates, batch.observed, batch.target, batch.mask, model.architecture.subject)
 
@@ -71,19 +62,25 @@ def train(config: Config, run: Run) -> Metrics:
         if any(stage.descriptor != "learned" for stage in model.architecture.stages):
             raise InputError(f"{start}: a model of the paper's kind goes on training with experiment=shading")
     model = channels_last(model.to(run.device).requires_grad_())
-    pictures = _training_pictures(config, run.device)
+    pictures = _pictures(config, "train", run.device)
     validation = _pairs(config, "validation")
     score = score_pages if model.architecture.subject == "page" else score_shading
     before = {} if start is None else score({"before": decomposer(model)}, validation, run)
 
-    train_and_save(
+    steps = fit(
         model,
-        seeded_batches(pictures, config.train.batch_size, config.seed, run.device, config.bulk),
-        partial(loss, bound_weights=config.bound_weights),
+        loss,
         config.train,
         run,
-        lambda step: score({"model": decomposer(model)}, validation, run, "validation", step)["model"],
+        batches=seeded_batches(pictures, config.train.batch_size, config.seed, run.device, config.bulk),
+        held_out=held_out_batch(
+            _pictures(config, "validation", run.device), 8 * config.train.batch_size, run.device
+        ),
+        score=lambda step: score({"model": decomposer(model)}, validation, run, "validation", step)["model"],
     )
+    if run.is_main:
+        save_model(model, run.model_path, half=True)
+    run.say(f"Trained for {steps} steps. Scores on the validation split:")
     return before | score({"model": decomposer(model)}, validation, run)
 
 
@@ -112,7 +109,7 @@ def _new_model(config: Config) -> Pipeline:
     return model
 
 
-def _training_pictures(config: Config, device: torch.device) -> Callable[[int, torch.Generator], Batch]:
+def _pictures(config: Config, split: str, device: torch.device) -> Sampler:
     name, mix = config.data.name, config.mix
     if name == "documents":
         raise InputError("data: the documents set is for scoring; train on your own pairs with data=folder")
@@ -120,30 +117,16 @@ def _training_pictures(config: Config, device: torch.device) -> Callable[[int, t
         raise InputError("mix: data=generated has no measured examples to show, recolour or repaint")
     if name != "generated" and not mix.needs_examples:
         raise InputError(f"mix.measured: at 0, training would never see data={name}")
-    examples = Measured(shading_pairs(config.data, "train"), device) if mix.needs_examples else None
+    examples = Measured(shading_pairs(config.data, split), device) if mix.needs_examples else None
     stock = None
     if mix.needs_stock:
-        photos = bsd("train", config.data.root) if name in ("mit", "generated") else embedded_photos("train")
-        stock = make_stock([photo.target for photo in photos], device)
+        photos = bsd(split, config.data.root) if name in ("mit", "generated") else embedded_photos(split)
+        sheets, seed = (96, 0) if split == "train" else (24, 1)
+        stock = make_stock([photo.target for photo in photos], device, sheets, seed)
     return mixed_pictures(mix, config.crop, stock, examples)
 
 
 def _pairs(config: Config, split: str) -> list[Pair]:
-    if config.data.name == "generated":
-        return generated_pairs(config.subject, split, config.data.limit or _HELD_OUT_PICTURES)
-    if config.data.name != "documents":
-        return shading_pairs(config.data, split)
-    if config.data.root is None:
-        raise InputError("data.root: data=documents needs the folder that holds photo/ and clean/")
-    return documents(config.data.root)[: config.data.limit]
-
-
-def generated_pairs(subject: str, split: str, count: int) -> list[Pair]:
-    """Pages or scenes with other text and photos than training's, the same on any device."""
-    seed = 1 + SPLITS.index(split)
-    stock = make_stock([photo.target for photo in embedded_photos("test")], torch.device("cpu"), 24, seed)
-    mix = Mix(pages=1, takes=1) if subject == "page" else Mix(scenes=1, takes=1)
-    batch = mixed_pictures(mix, _HELD_OUT_SIDE, stock, None)(count, torch.Generator().manual_seed(seed))
-    return [
-        Pair(f"{subject}{index + 1}", batch.observed[index], batch.target[index]) for index in range(count)
-    ]
+    if config.data.name in sets_for("scoring"):
+        return load(config.data, "scoring", split, config.subject)[: config.data.limit]
+    return shading_pairs(config.data, split)

@@ -6,18 +6,17 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from intrinsic_torch.data.batches import Batch, concatenate, seeded_batches
-from intrinsic_torch.data.open_photos import open_photos
-from intrinsic_torch.data.photos import embedded_photos
+from intrinsic_torch.data.batches import Batch, Sampler, concatenate, held_out_batch, seeded_batches
+from intrinsic_torch.data.sets import photos
 from intrinsic_torch.data.synthetic.surveillance.crops import SurveillanceCrops
-from intrinsic_torch.errors import InputError
+from intrinsic_torch.experiments.fitting import fit
 from intrinsic_torch.experiments.run import Metrics, Run
-from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, positive
+from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.images.filters import magnitude
 from intrinsic_torch.io.archive import write_archive
 from intrinsic_torch.scene.metrics import mask_scores
 from intrinsic_torch.scene.network import WEIGHTS, LightNetwork, light_loss, load_network, predict_crops
-from intrinsic_torch.training import trainer
+from intrinsic_torch.settings import bounded, positive
 from intrinsic_torch.training.trainer import TrainSettings
 
 MADE_AT_ONCE = 16
@@ -37,20 +36,14 @@ def train(config: Config, run: Run) -> Metrics:
     network = LightNetwork() if config.init is None else load_network(config.init)
     network = network.to(run.device).to(memory_format=torch.channels_last).requires_grad_()
     validation = _scored_crops(config, run, "validation")
-    trainer.train(
+    fit(
         network,
-        _batches(config, run),
         _loss,
         config.train,
-        run.state_folder / "training.pt",
-        lambda name, value, step: run.dashboard.scalars({name: value}, step),
-        lambda step: run.dashboard.scalars(
-            {
-                f"validation/{name}": value
-                for name, value in _score(network, validation, run)["network"].items()
-            },
-            step,
-        ),
+        run,
+        batches=_batches(config, run),
+        held_out=validation,
+        score=lambda _: _score(network, validation, run)["network"],
     )
     if run.is_main:
         weights = {name: each.half() for name, each in network.state_dict().items()}
@@ -67,14 +60,8 @@ def _loss(network: nn.Module, batch: Batch) -> Tensor:
     return light_loss(predict_crops(network, batch.observed), batch.target)
 
 
-def _maker(config: Config, run: Run, split: str) -> Callable[[int, torch.Generator], Batch]:
-    if config.data.name == "open":
-        photos = open_photos(split, config.data.root, config.data.limit)
-    elif config.data.name == "photos":
-        photos = [(255 * each.observed).round().byte().expand(3, -1, -1) for each in embedded_photos(split)]
-    else:
-        raise InputError(f"data: this experiment cannot use {config.data.name}; choose from open, photos")
-    crops = SurveillanceCrops(photos, config.crop, run.device)
+def _maker(config: Config, run: Run, split: str) -> Sampler:
+    crops = SurveillanceCrops(photos(config.data, split), config.crop, run.device)
     return lambda count, generator: concatenate(
         [crops(MADE_AT_ONCE, generator).map(Tensor.half) for _ in range(0, count, MADE_AT_ONCE)]
     )
@@ -95,15 +82,13 @@ def _batches(config: Config, run: Run) -> Callable[[int], Batch]:
 
 
 def _scored_crops(config: Config, run: Run, split: str) -> Batch:
-    return seeded_batches(_maker(config, run, split), min(config.crops, MOST_SCORED), 2**31 + 1, run.device)(
-        0
-    )
+    count = min(config.crops, MOST_SCORED)
+    return held_out_batch(_maker(config, run, split), count, run.device).map(Tensor.float)
 
 
 @torch.no_grad()
 def _score(network: LightNetwork, crops: Batch, run: Run) -> Metrics:
     """Beside the two trivial answers: that no change is light, and that all of it is."""
-    crops = crops.map(Tensor.float)
     predictions = [predict_crops(network, some) for some in crops.observed.split(MADE_AT_ONCE)]
     light = torch.cat([each.light() for each in predictions])
     masks = torch.cat([each.foreground() > 0 for each in predictions])

@@ -1,7 +1,7 @@
 import torch
 
 from intrinsic_torch.data.batches import Batch
-from intrinsic_torch.experiments.log_shading import with_random_contrast
+from intrinsic_torch.data.log_crops import with_random_contrast
 
 
 def test_random_contrast_scales_shading_and_albedo_apart(device):

@@ -8,20 +8,19 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from intrinsic_torch.data.batches import Batch, Crops, Pair
-from intrinsic_torch.data.folder import TwoShots
+from intrinsic_torch.data.batches import Batch, Crops, Pair, Sampler
+from intrinsic_torch.data.sets import denoising_pairs
 from intrinsic_torch.denoising.api import denoise
+from intrinsic_torch.denoising.loss import GREY_LEVEL, squared_error
 from intrinsic_torch.experiments import boosted
-from intrinsic_torch.experiments.datasets import denoising_pairs
 from intrinsic_torch.experiments.run import Metrics, Run
-from intrinsic_torch.experiments.schema import bounded
 from intrinsic_torch.experiments.scoring import Denoiser, score_denoisers, with_noise
 from intrinsic_torch.experts.architecture import Architecture
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import load_model, save_model
+from intrinsic_torch.settings import bounded
 
 SHIPPED_MODEL = "denoise_small"
-_GREY_LEVEL = 1 / 255
 
 
 @dataclass
@@ -38,13 +37,13 @@ def train(config: Config, run: Run) -> Metrics:
     task = boosted.Task(
         Architecture("denoise", sigma=sigma or _noise_level(training)),
         filters="six",
-        grey_level=_GREY_LEVEL,
+        grey_level=GREY_LEVEL,
         train=_sampler(training, config, run),
         validation=_sampler(validation, config, run),
-        loss=lambda model, batch: ((model(batch.observed) - batch.target) / _GREY_LEVEL).square().mean(),
+        loss=lambda model, batch: squared_error(model(batch.observed), batch.target),
     )
     model = boosted.boost_model(task, config, run, "experts", start)
-    validation = with_noise(validation, config.sigma * _GREY_LEVEL)
+    validation = with_noise(validation, config.sigma * GREY_LEVEL)
 
     def validate(step: int) -> dict[str, float]:
         methods = {"estimate": partial(denoise, sigma=sigma, model=model)}
@@ -71,24 +70,24 @@ def _score(model: Pipeline, pairs: Sequence[Pair], config: Config, run: Run) -> 
     if boosted.is_boosted(model):
         methods["unweighted"] = partial(denoise, sigma=sigma, model=boosted.without_weights(model))
     methods["model"] = partial(denoise, sigma=sigma, model=model)
-    return score_denoisers(methods, with_noise(pairs, config.sigma * _GREY_LEVEL), run, config.data.split)
+    return score_denoisers(methods, with_noise(pairs, config.sigma * GREY_LEVEL), run, config.data.split)
 
 
 def _known_sigma(config: Config, pairs: Sequence[Pair]) -> float | None:
     """None for real pairs: a model has to measure their noise, as it would for a user."""
-    return config.sigma * _GREY_LEVEL if pairs[0].observed is pairs[0].target else None
+    return config.sigma * GREY_LEVEL if pairs[0].kind == "clean" else None
 
 
 def _noise_level(pairs: Sequence[Pair]) -> float:
     """The standard deviation of the noise in the observed images, kept above zero."""
     variance = fmean(
-        float((pair.observed - pair.target).square().mean()) / (2 if isinstance(pair, TwoShots) else 1)
+        float((pair.observed - pair.target).square().mean()) / (2 if pair.kind == "two_shots" else 1)
         for pair in pairs
     )
-    return max(variance**0.5, 0.1 * _GREY_LEVEL)
+    return max(variance**0.5, 0.1 * GREY_LEVEL)
 
 
-def _sampler(pairs: Sequence[Pair], config: Config, run: Run) -> boosted.Sampler:
+def _sampler(pairs: Sequence[Pair], config: Config, run: Run) -> Sampler:
     """Noisy crops and their noise, which is drawn afresh for clean photos."""
     crops, sigma = Crops(pairs, run.device), _known_sigma(config, pairs)
 

@@ -6,42 +6,38 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from intrinsic_torch.data.batches import Batch, Pair, seeded_batches
+from intrinsic_torch.data.batches import Batch, Pair, held_out_batch, seeded_batches
 from intrinsic_torch.data.camera import Draws, quantise
 from intrinsic_torch.data.noisy import NoiseMix, NoisyCrops
-from intrinsic_torch.data.photos import clean_pair
+from intrinsic_torch.data.sets import denoising_pairs
 from intrinsic_torch.data.synthetic.graphics import GRAPHICS
 from intrinsic_torch.denoising.api import denoise
 from intrinsic_torch.denoising.exposure import to_working_range, working_range
+from intrinsic_torch.denoising.loss import denoising_loss
 from intrinsic_torch.denoising.metrics import psnr
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.experiments.datasets import denoising_pairs
-from intrinsic_torch.experiments.learned_training import new_model, train_and_save
+from intrinsic_torch.experiments.fitting import fit, new_model
 from intrinsic_torch.experiments.run import Metrics, Run
-from intrinsic_torch.experiments.schema import ExperimentConfig, bounded, one_of, positive
+from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.experiments.scoring import Denoiser, score_denoisers, with_noise
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.noise_profile import (
-    CELL,
-    noise_level,
-    overall_profile,
-    profile_error,
-    profile_planes,
     profile_size,
-    white_profile,
 )
 from intrinsic_torch.experts.pipeline import Pipeline
-from intrinsic_torch.images.filters import pad_to_multiple
-from intrinsic_torch.models import channels_last, load_model
+from intrinsic_torch.models import channels_last, load_model, save_model
+from intrinsic_torch.settings import bounded, one_of, positive
 from intrinsic_torch.training import trainer
+from intrinsic_torch.training.colour_start import colour_from_grey
 
 _SCORED_SIDE = 128
 
 
 @dataclass
 class Config(ExperimentConfig):
+    # With 3, a grey `init` becomes the start of a colour model.
     channels: int = one_of(1, (1, 3))
-    # Without `init`, start from the shipped model for these channels, not from scratch.
+    # Fine-tuning: start from the shipped model for these channels, or from `init` with its own.
     from_shipped: bool = False
     stage: StageLayout = field(default_factory=StageLayout)
     stages: int = bounded(1, 1, 8)
@@ -53,7 +49,7 @@ class Config(ExperimentConfig):
     bulk: int = positive(4)
     train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
     # The white noise that clean photos are scored with, in grey levels of 255.
-    sigmas: list[float] = field(default_factory=lambda: [15.0, 25.0, 50.0])
+    sigmas: list[float] = positive([15.0, 25.0, 50.0])  # noqa: RUF009
     # Validation also scores this many crops of each kind of noise and of graphics in the mix.
     crops_of_each_kind: int = bounded(0, 0)
 
@@ -62,53 +58,28 @@ class Config(ExperimentConfig):
         return "grey" if self.channels == 1 else "colour"
 
 
-def denoising_loss(model: Pipeline, batch: Batch) -> Tensor:
-    """The root mean squared error, evened out over noise levels, plus the gauge's own error."""
-    assert batch.context is not None and model.gauge is not None
-    for stage in model.stages:
-        stage.bound_weights()
-    truth, told = batch.context[:, :-1], batch.context[:, -1:, :1, :1]
-    estimate = model.gauge(pad_to_multiple(batch.observed, CELL))
-    profile = torch.where(told < 0, estimate.detach(), white_profile(told, model.architecture.channels))
-    noise = model(batch.observed - 0.5, profile_planes(profile))
-    error = ((batch.observed - noise - batch.target).square().mean((1, 2, 3)) + (0.5 / 255) ** 2).sqrt()
-    typical = 0.15 * (noise_level(overall_profile(truth)).flatten() + 2 / 255) ** 0.65
-    return (error / typical).mean() + 0.2 * profile_error(estimate, truth)
-
-
 def train(config: Config, run: Run) -> Metrics:
     start = config.init or (config.shipped if config.from_shipped else None)
-    if start is None:
-        stages, context = [config.stage] * config.stages, profile_size(config.channels)
-        model = new_model(
-            Architecture(
-                "denoise",
-                config.channels,
-                context,
-                stages,
-                config.gauge_width,
-                local_gauge=config.local_gauge,
-            )
-        )
-    else:
-        model = load_model(start, "denoise")
-        if model.gauge is None:
-            raise InputError(f"{start}: a model of the paper's kind goes on training with experiment=denoise")
+    model = _new_model(config) if start is None else _trained_model(start, config)
     model = channels_last(model.to(run.device).requires_grad_())
     channels = model.architecture.channels
     validation = denoising_pairs(config.data, "validation", grey=channels == 1)
-    crops = NoisyCrops(_training_pairs(config, channels), config.noise, channels, config.crop, run.device)
     score = partial(_score, model, validation, _of_each_kind(validation, config), config, run)
     before = {} if start is None else score("before")
 
-    steps = train_and_save(
+    training = _crops(denoising_pairs(config.data, "train", grey=channels == 1), config, run)
+    steps = fit(
         model,
-        seeded_batches(crops, config.train.batch_size, config.seed, run.device, config.bulk),
-        denoising_loss,
+        _loss,
         config.train,
         run,
-        lambda step: score("model", step)["model"],
+        batches=seeded_batches(training, config.train.batch_size, config.seed, run.device, config.bulk),
+        held_out=held_out_batch(_crops(validation, config, run), 8 * config.train.batch_size, run.device),
+        score=lambda step: score("model", step)["model"],
     )
+    if run.is_main:
+        save_model(model, run.model_path, half=True)
+    run.say(f"Trained for {steps} steps. Scores on the validation split:")
     return before | score("model", steps)
 
 
@@ -119,23 +90,44 @@ def evaluate(config: Config, run: Run) -> Metrics:
     return _score(model, pairs, kinds, config, run, "model")
 
 
-def _training_pairs(config: Config, channels: int) -> list[Pair]:
-    pairs = denoising_pairs(config.data, "train", grey=channels == 1)
+def _new_model(config: Config) -> Pipeline:
+    stages, context = [config.stage] * config.stages, profile_size(config.channels)
+    return new_model(
+        Architecture(
+            "denoise", config.channels, context, stages, config.gauge_width, local_gauge=config.local_gauge
+        )
+    )
+
+
+def _trained_model(source: str, config: Config) -> Pipeline:
+    model = load_model(source, "denoise")
+    if model.gauge is None:
+        raise InputError(f"{source}: a model of the paper's kind goes on training with experiment=denoise")
+    gains_colour = config.channels > model.architecture.channels and not config.from_shipped
+    return colour_from_grey(model) if gains_colour else model
+
+
+def _loss(model: Pipeline, batch: Batch) -> Tensor:
+    assert batch.context is not None
+    profile, sigma = batch.context[:, :-1], batch.context[:, -1:, :1, :1]
+    return denoising_loss(model, batch.observed, batch.target, profile, sigma)
+
+
+def _crops(pairs: list[Pair], config: Config, run: Run) -> NoisyCrops:
     # Public sets are ordinary 8-bit pictures, but a user's may have any range.
-    return [_as_seen_by_the_model(pair) for pair in pairs] if config.data.name == "folder" else pairs
+    if config.data.name == "folder":
+        pairs = [_in_working_range(pair) for pair in pairs]
+    return NoisyCrops(pairs, config.noise, len(pairs[0].target), config.crop, run.device)
 
 
-def _as_seen_by_the_model(pair: Pair) -> Pair:
+def _in_working_range(pair: Pair) -> Pair:
     exposure = working_range(pair.observed[None])
-    observed, target = (to_working_range(image[None], *exposure)[0] for image in (pair.observed, pair.target))
-    if pair.observed is pair.target:
-        return clean_pair(pair.name, target)
-    return replace(pair, observed=observed, target=target)
+    return pair.map(lambda image: to_working_range(image[None], *exposure)[0])
 
 
 def _of_each_kind(pairs: list[Pair], config: Config) -> dict[str, Batch]:
     """Crops of each simulated noise, and of graphics with light white noise, the same in every run."""
-    photos = [pair for pair in pairs if pair.observed is pair.target]
+    photos = [pair for pair in pairs if pair.kind == "clean"]
     if not (photos and config.crops_of_each_kind):
         return {}
     # With photos alone under the noise, a few flat graphics cannot sway the mean.
@@ -164,8 +156,8 @@ def _score(
 ) -> Metrics:
     """Real pairs as they are, and clean photos with seeded, unclipped white noise at each of `sigmas`."""
     unaided: dict[str, Denoiser] = {"input": torch.clone, name: partial(denoise, model=model)}
-    photos = [pair for pair in pairs if pair.observed is pair.target]
-    real = [pair for pair in pairs if pair.observed is not pair.target]
+    photos = [pair for pair in pairs if pair.kind == "clean"]
+    real = [pair for pair in pairs if pair.kind != "clean"]
     metrics = score_denoisers(unaided, real, run, name, step) if real else {}
     for sigma in config.sigmas if photos else ():
         methods: dict[str, Denoiser] = {

@@ -1,2 +1,0 @@
-# For scoring only: shadowed pages in data.root/photo, and their clean shots in data.root/clean.
-name: documents

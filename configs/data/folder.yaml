@@ -1,2 +1,0 @@
-# Your own images, pairs or frames.
-name: folder

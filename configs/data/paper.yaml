@@ -1,2 +1,0 @@
-# Generated crumpled paper with scribbles, and simple shapes.
-name: paper

@@ -1,2 +1,0 @@
-# The photos inside scikit-image's wheel.
-name: photos

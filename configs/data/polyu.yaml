@@ -1,2 +1,0 @@
-# Real camera noise. Trains on Canon and scores Nikon and Sony.
-name: polyu

@@ -1,2 +1,0 @@
-# Trains on the Berkeley photos and scores Set12.
-name: set12
