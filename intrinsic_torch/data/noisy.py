@@ -18,7 +18,7 @@ from intrinsic_torch.data.noises import NOISES
 from intrinsic_torch.data.synthetic.canvas import Canvas
 from intrinsic_torch.data.synthetic.graphics import GRAPHICS, stars
 from intrinsic_torch.data.synthetic.stock import text_sheets
-from intrinsic_torch.denoising.exposure import to_working_range, working_range
+from intrinsic_torch.denoising.normalisation import to_working_range, working_range
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.noise_profile import measured_profile
 from intrinsic_torch.images.colour import luma

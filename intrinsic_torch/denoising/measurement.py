@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.denoising.exposure import to_working_range
+from intrinsic_torch.denoising.normalisation import to_working_range
 from intrinsic_torch.denoising.tiling import in_tiles, sample_windows
 from intrinsic_torch.experts.noise_gauge import LocalGauge
 from intrinsic_torch.experts.noise_profile import CELL, white_profile

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.denoising.exposure import to_working_range, working_range
 from intrinsic_torch.denoising.measurement import estimated_profile
+from intrinsic_torch.denoising.normalisation import to_working_range, working_range
 from intrinsic_torch.denoising.tiling import Region, cells_of, in_tiles
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.noise_profile import (

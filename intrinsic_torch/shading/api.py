@@ -12,7 +12,7 @@ from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.images.filters import fill_unknown, masked_mean
 from intrinsic_torch.images.layouts import unpack, unpack_mask
 from intrinsic_torch.models import ModelSource, device_for, model_for
-from intrinsic_torch.shading.exposure import exposed, quantile
+from intrinsic_torch.shading.anchoring import anchored, quantile
 from intrinsic_torch.shading.model import BLACK, estimate_log_shading, known_pixels, mean_brightness
 from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
 from intrinsic_torch.solver.transforms import is_finite, plain
@@ -95,7 +95,7 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
         turned = estimate_log_shading(model, small.flip(2, 3), known.flip(2, 3) > 0)[-1]
         log_shading = (log_shading + turned.flip(2, 3)) / 2
     log_shading = _within_evidence(fill_unknown(log_shading, known), (small + floor).log(), known)
-    log_shading = exposed(log_shading, small, known, model.architecture.subject) * is_lit
+    log_shading = anchored(log_shading, small, known, model.architecture.subject) * is_lit
     if small.shape == light.shape:
         return log_shading.exp()
     return enlarge_shading(log_shading, small, light, mask, floor)

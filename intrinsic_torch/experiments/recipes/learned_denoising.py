@@ -12,9 +12,9 @@ from intrinsic_torch.data.noisy import NoiseMix, NoisyCrops
 from intrinsic_torch.data.sets import denoising_pairs
 from intrinsic_torch.data.synthetic.graphics import GRAPHICS
 from intrinsic_torch.denoising.api import denoise
-from intrinsic_torch.denoising.exposure import to_working_range, working_range
 from intrinsic_torch.denoising.loss import denoising_loss
 from intrinsic_torch.denoising.metrics import psnr
+from intrinsic_torch.denoising.normalisation import to_working_range, working_range
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.fitting import fit, new_model
 from intrinsic_torch.experiments.run import Metrics, Run

@@ -9,7 +9,7 @@ DIMMEST_WHITE = 0.2
 """A scene whose brightest albedo is below this is taken to be underexposed, and is lifted to it."""
 
 
-def exposed(log_shading: Tensor, image: Tensor, known: Tensor, subject: str) -> Tensor:
+def anchored(log_shading: Tensor, image: Tensor, known: Tensor, subject: str) -> Tensor:
     """Shift each channel of one picture's log shading.
 
     A page's paper comes out white. A scene's albedo keeps the brightness and colour of the
