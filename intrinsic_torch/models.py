@@ -1,11 +1,13 @@
 """Saving and loading pipelines, and finding the shipped ones by name."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
 import torch
 
+from intrinsic_torch.autodiff import is_differentiated
 from intrinsic_torch.devices import resolve_device
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.architecture import Architecture
@@ -67,6 +69,15 @@ def channels_last(model: Pipeline) -> Pipeline:
     return model.to(memory_format=torch.channels_last)
 
 
+def dtype_for(model: ModelSource | None, *inputs: object) -> torch.dtype:
+    """A loaded model's own precision. Otherwise float32, unless a float64 tensor is being differentiated."""
+    if isinstance(model, Pipeline):
+        return next(model.parameters()).dtype
+    tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
+    is_precise = any(each.dtype == torch.float64 and is_differentiated(each) for each in tensors)
+    return torch.float64 if is_precise else torch.float32
+
+
 def device_for(image: object, model: ModelSource | None, device: str | torch.device | None) -> torch.device:
     """Where a public call works: as asked, or where its tensor or loaded model is, or the best place."""
     if device is None and isinstance(image, torch.Tensor):
@@ -76,7 +87,9 @@ def device_for(image: object, model: ModelSource | None, device: str | torch.dev
     return resolve_device(device or "auto")
 
 
-def model_for(source: ModelSource, task: str, device: torch.device) -> Pipeline:
+def model_for(
+    source: ModelSource, task: str, device: torch.device, dtype: torch.dtype = torch.float32
+) -> Pipeline:
     """The model that a public call should run. Files are read once and shared: do not change it."""
     if isinstance(source, Pipeline):
         _check_task(source.architecture, task, "the model")
@@ -84,12 +97,18 @@ def model_for(source: ModelSource, task: str, device: torch.device) -> Pipeline:
             raise InputError(f"the model is on {found} but the image is on {device}")
         return source
     status = Path(source).stat() if Path(source).is_file() else None
-    return _cached_model(source, task, device, status and (status.st_ino, status.st_mtime_ns, status.st_size))
+    return _cached_model(
+        source, task, device, dtype, status and (status.st_ino, status.st_mtime_ns, status.st_size)
+    )
 
 
 @lru_cache(maxsize=8)
-def _cached_model(source: str | Path, task: str, device: torch.device, file_version: object) -> Pipeline:
-    return load_model(source, task, device)
+def _cached_model(
+    source: str | Path, task: str, device: torch.device, dtype: torch.dtype, file_version: object
+) -> Pipeline:
+    # A caller's `torch.func` transform would wrap the weights, which outlive it. It acts on one thread alone.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(lambda: load_model(source, task, device).to(dtype)).result()
 
 
 def _check_task(architecture: Architecture, task: str | None, name: object) -> None:

@@ -6,12 +6,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.denoising.measurement import estimated_profile
+from intrinsic_torch.autodiff import extremes
 from intrinsic_torch.denoising.normalisation import to_working_range, working_range
-from intrinsic_torch.denoising.tiling import Region, cells_of, in_tiles
+from intrinsic_torch.denoising.measurement import estimated_profile
+from intrinsic_torch.denoising.tiling import Region, cells_of, in_tiles, is_one_piece, tile_side
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.noise_profile import (
     CELL,
+    mapped_profile,
     measured_profile,
     noise_level,
     overall_profile,
@@ -23,10 +25,13 @@ from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.experts.quantised import eight_bits, mosaics
 from intrinsic_torch.images.colour import luma
 
+Sigma = float | Tensor | None
+"""A number, `(B, 1, 1, 1)` or `(B, 1, H, W)`, in the images' units. None has the noise measured."""
+
 TILE = 768
 # The stronger the noise, the further the network looks. These keep tiles within a grey level of the whole.
 _HALO, _WIDE_HALO, _WIDE_HALO_ABOVE = 32, 48, 16 / 255
-_STRONGEST_TRAINED_NOISE = 75 / 255
+_FAINTEST_NOISE, _STRONGEST_TRAINED_NOISE = 1e-7, 75 / 255
 # The most that a pixel may move, in deviations of the noise. Models with a local gauge also know hot pixels.
 _WHITE_LIMIT, _UNEVEN_LIMIT, _HOT_PIXEL_LIMIT = 5, 15, 100
 
@@ -46,12 +51,12 @@ def noise_deviation(model: Pipeline, images: Tensor) -> Tensor:
 def remove_noise(
     model: Pipeline,
     images: Tensor,
-    sigma: float | None,
+    sigma: Sigma,
     strength: float = 1.0,
     colour_strength: float | None = None,
     tile: int = TILE,
 ) -> Tensor:
-    """Denoise `(B, C, H, W)` floats. `sigma` is in their units; None measures the noise in each image.
+    """Denoise `(B, C, H, W)` floats.
 
     The result has the luma that `strength` gives, and the chroma that `colour_strength` gives.
     """
@@ -66,9 +71,10 @@ def remove_noise(
     return images - colour - luma(brightness - colour)
 
 
-def _denoised(model: Pipeline, images: Tensor, sigma: float | None, strength: float, tile: int) -> Tensor:
+def _denoised(model: Pipeline, images: Tensor, sigma: Sigma, strength: float, tile: int) -> Tensor:
     architecture, channels = model.architecture, images.shape[1]
     if channels > architecture.channels:
+        sigma = sigma.repeat_interleave(channels, 0) if isinstance(sigma, Tensor) else sigma
         return _denoised(model, images.flatten(0, 1)[:, None], sigma, strength, tile).view_as(images)
     if channels < architecture.channels:
         # Three equal channels do not hold white noise, so a given sigma cannot describe them.
@@ -78,27 +84,30 @@ def _denoised(model: Pipeline, images: Tensor, sigma: float | None, strength: fl
 
     centre, gain = working_range(images)
     if sigma is None:
-        profile = estimated_profile(model, images, centre, gain)
+        profile, is_local = estimated_profile(model, images, centre, gain), architecture.local_gauge
+    elif is_local := isinstance(sigma, Tensor) and sigma.shape[2:] != (1, 1):
+        profile = mapped_profile(sigma * gain, channels)
     else:
-        profile = white_profile(sigma * gain.flatten(), channels)
+        profile = white_profile((sigma * gain).flatten(), channels)
     profile = scaled_profile(profile, max(strength, 1))
     # Scale the picture until its noise is one that the model knows.
-    level = noise_level(overall_profile(profile)).clamp_min(1e-12)
-    rescale = (
-        architecture.sigma / level if architecture.sigma else (_STRONGEST_TRAINED_NOISE / level).clamp_max(1)
-    )
+    level = noise_level(overall_profile(profile))
+    if architecture.sigma:
+        rescale = architecture.sigma / level.clamp_min(_FAINTEST_NOISE)
+    else:
+        rescale = _STRONGEST_TRAINED_NOISE / level.clamp_min(_STRONGEST_TRAINED_NOISE)
     # No pixel moves by more than noise of this profile could have moved it, so clean images stay as they are.
     uneven_limit = _HOT_PIXEL_LIMIT if architecture.local_gauge else _UNEVEN_LIMIT
     limits = noise_level(profile) * (_WHITE_LIMIT + (uneven_limit - _WHITE_LIMIT) * profile[:, -1:])
     profile = scaled_profile(profile, rescale)
     share = min(strength, 1) * _varies(images) / gain
-    is_local = profile.shape[2:] != (1, 1)
 
     def clean(piece: Tensor, region: Region) -> Tensor:
         items = region[0]
         cells = cells_of(region, CELL) if is_local else items
         working = (to_working_range(piece, centre[items], gain[items]) - 0.5) * rescale[items]
-        noise = model(working, profile_planes(profile[cells]) if architecture.context else None)
+        context = profile_planes(profile[cells]) if architecture.context else None
+        noise = model(working, context, unrolled=True)
         limit = limits[cells]
         if is_local:
             limit = F.interpolate(limit, scale_factor=CELL, mode="bilinear")
@@ -106,7 +115,12 @@ def _denoised(model: Pipeline, images: Tensor, sigma: float | None, strength: fl
         return piece - (noise / rescale[items]).clamp(-limit, limit) * share[items]
 
     multiple = math.lcm(CELL if is_local else 1, *(stage.size_multiple for stage in model.stages))
-    halo = _WIDE_HALO if profile[:, :-1].max() > _WIDE_HALO_ABOVE else _HALO
+    tile, halo = tile_side(tile, images.device), _WIDE_HALO
+    # Asking an accelerator would stall it.
+    if images.is_cpu and not is_one_piece(images, tile) and extremes(profile[:, :-1])[1] <= _WIDE_HALO_ABOVE:
+        halo = _HALO
+    if torch.compiler.is_compiling():
+        return in_tiles(clean, images, tile, halo, multiple)
     with eight_bits(model, lambda: _calibrate(model)):
         return in_tiles(clean, images, tile, halo, multiple)
 

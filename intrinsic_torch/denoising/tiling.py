@@ -8,6 +8,18 @@ from torch import Tensor
 
 Region = tuple[slice, slice, slice, slice]
 """An index into `(B, C, H, W)` images."""
+_ACCELERATOR_TILE = 2048
+_WHOLE: Region = (slice(None),) * 4
+
+
+def tile_side(on_cpu: int, device: torch.device) -> int:
+    """An accelerator needs larger tiles, to hide the cost of launching its kernels."""
+    return on_cpu if device.type == "cpu" else _ACCELERATOR_TILE
+
+
+def is_one_piece(images: Tensor, tile: int) -> bool:
+    """A recorded graph always takes its images whole, so that it fits any size."""
+    return torch.compiler.is_compiling() or images[:, 0].numel() <= tile * tile
 
 
 def _spans(length: int, tile: int, halo: int, multiple: int) -> Iterator[tuple[slice, slice, slice]]:
@@ -21,6 +33,8 @@ def _spans(length: int, tile: int, halo: int, multiple: int) -> Iterator[tuple[s
 
 def cells_of(region: Region, cell: int) -> Region:
     """The same region in a map that has one value for each square of `cell` pixels."""
+    if region == _WHOLE:
+        return region
     rows, columns = (slice(each.start // cell, -(-each.stop // cell)) for each in region[2:])
     return region[0], region[1], rows, columns
 
@@ -38,6 +52,8 @@ def in_tiles(
     Pieces overlap by `halo` and start at multiples of `multiple`, so that a strided network sees the
     same grid in each. Small images go through several at a time.
     """
+    if is_one_piece(images, tile):
+        return compute(images, _WHOLE)
     height, width = images.shape[2:]
     halo = -(-halo // multiple) * multiple
     together = max(tile * tile // (height * width), 1)
@@ -57,10 +73,10 @@ def in_tiles(
 
 def sample_windows(images: Tensor, side: int, most_across: int) -> Tensor:
     """`(B, N, C, h, w)` windows spread evenly over the images. They start on JPEG's block grid."""
-
-    def starts(length: int) -> list[slice]:
-        count = min(-(-length // side), most_across)
-        places = [max(length - side, 0) * index // max(count - 1, 1) for index in range(count)]
-        return [slice(place // 8 * 8, place // 8 * 8 + side) for place in places]
-
-    return torch.stack([images[..., y, x] for y, x in product(*map(starts, images.shape[2:]))], 1)
+    for axis in (3, 2):
+        length = images.shape[axis]
+        count, size = torch.sym_min((length + side - 1) // side, most_across), torch.sym_min(side, length)
+        starts = torch.arange(count, device=images.device) * (length - size) // torch.sym_max(count - 1, 1)
+        places = starts[:, None] // 8 * 8 + torch.arange(size, device=images.device)
+        images = images.index_select(axis, places.flatten()).unflatten(axis, (count, size))
+    return images.permute(0, 2, 4, 1, 3, 5).flatten(1, 2)

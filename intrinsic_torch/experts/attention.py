@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.solver.transforms import is_transformed
+from intrinsic_torch.autodiff import is_transformed
 
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:

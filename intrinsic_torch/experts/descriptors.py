@@ -18,6 +18,7 @@ from intrinsic_torch.experts.architecture import StageLayout
 from intrinsic_torch.experts.mixture import SAMPLES_AT_ONCE
 from intrinsic_torch.experts.patches import extract_patches, patch_size
 from intrinsic_torch.experts.quantised import Residual
+from intrinsic_torch.images.layouts import channels_last
 
 
 class PatchDescriptor(nn.Module):
@@ -62,6 +63,15 @@ def _at_half_size(context: Tensor, pictures: Tensor) -> Tensor:
     return F.interpolate(context, size, mode="bilinear")
 
 
+def _bands(features: Tensor, padded: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Rows of features, each with the padded rows beneath them. Bands would tie a graph to one size."""
+    if torch.compiler.is_compiling():
+        return [(features, padded)]
+    rows = max(cache_sized(SAMPLES_AT_ONCE, features.device) // (4 * len(features) * features.shape[3]), 1)
+    bands = enumerate(features.split(rows, 2))
+    return [(band, padded[:, :, index * rows : (index + 1) * rows + 2]) for index, band in bands]
+
+
 class LearnedDescriptor(nn.Module):
     """A U-shaped network at half size and below. Only linear filters touch single pixels."""
 
@@ -97,12 +107,11 @@ class LearnedDescriptor(nn.Module):
         count = planes.shape[1]
         if context is not None:
             planes = torch.cat([planes, _at_half_size(context, pictures)], 1)
-        planes = F.pad(planes, (1, 1, 1, 1), mode="replicate").contiguous(memory_format=torch.channels_last)
+        planes = channels_last(F.pad(planes, (1, 1, 1, 1), mode="replicate"))
         features = self._level(self.entry(planes * self.gain), 0)
         filters = self._zero_mean_filters()
-        rows = max(cache_sized(SAMPLES_AT_ONCE, planes.device) // (4 * len(features) * features.shape[3]), 1)
-        for index, band in enumerate(features.split(rows, 2)):
-            regressors = F.conv2d(planes[:, :count, index * rows : (index + 1) * rows + 2], filters)
+        for band, pixels in _bands(features, planes[:, :count]):
+            regressors = F.conv2d(pixels, filters)
             if self.to_regressors is not None:
                 regressors = regressors.add_(self.to_regressors(band), alpha=1 / self.gain)
             descriptors = self.to_descriptors(band).movedim(1, -1).reshape(-1, self.size)

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from intrinsic_torch.autodiff import is_transformed
 from intrinsic_torch.devices import cache_sized, full_precision
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.attention import attention
-from intrinsic_torch.solver.transforms import is_transformed
 
 SAMPLES_AT_ONCE = 32768
 # Attention kernels share out their backward pass by sequence, so one long sequence would run on one core.
@@ -76,7 +76,7 @@ class ExpertBoost(nn.Module):
         Returns `(C, K, M)` estimates and `(K, M)` weights. In the paper both inputs are the patch.
         """
         keys, values = self._keys_and_values()
-        if torch.compiler.is_exporting():  # Pieces would tie the graph to one number of samples.
+        if torch.compiler.is_compiling():  # Pieces would tie the graph to one number of samples.
             return self._regress_piece(descriptors, regressors, keys, values, descriptors.shape[0])
         size = cache_sized(SAMPLES_AT_ONCE, descriptors.device)
         pieces = [

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from intrinsic_torch.devices import full_precision
 from intrinsic_torch.experts.noise_profile import CELL, FLOOR, profile_size
 from intrinsic_torch.images.filters import box_mean
+from intrinsic_torch.images.layouts import channels_last
 
 _OCTAVES = 3
 # In cells. A local gauge pools votes this far each way, which spans about one training crop.
@@ -44,16 +45,16 @@ class NoiseGauge(nn.Module):
 
     def votes(self, images: Tensor) -> Tensor:
         """`(B, 1 + width, h, w)`: each cell's trust and its vote. They depend on pixels up to 24 away."""
-        images = (images - 0.5).contiguous(memory_format=torch.channels_last)
+        images = channels_last(images - 0.5)
         energies = []
         for octave, convolution in enumerate(self.filters):
             assert isinstance(convolution, nn.Conv2d)
             images = F.avg_pool2d(images, 2) if octave else images
             kernels = convolution.weight - convolution.weight.mean((2, 3), keepdim=True)
             responses = F.conv2d(F.pad(images, (1, 1, 1, 1), mode="reflect"), kernels, stride=2)
-            energies += self._log_energies(responses.float().square(), CELL // 2 ** (octave + 1))
+            energies += self._log_energies(responses.to(images.dtype).square(), CELL // 2 ** (octave + 1))
         features = [4 * F.avg_pool2d(images, 2), *(each / 4 + 2 for each in energies)]
-        return self.vote(torch.cat(features, 1)).float()
+        return self.vote(torch.cat(features, 1)).to(images.dtype)
 
     def profile(self, votes: Tensor) -> Tensor:
         with full_precision(votes.device):

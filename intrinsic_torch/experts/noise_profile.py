@@ -11,12 +11,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.images.filters import box_mean
+from intrinsic_torch.autodiff import root
+from intrinsic_torch.images.filters import box_mean, pad_to_multiple
 
 CELL = 8
 FLOOR = 0.1 / 255
 """Strengths are compared as logarithms above this, a tenth of a grey level."""
 _SCALES = (1, 3, 8)
+# A map of deviations that varies by this share of its mean counts as half uneven.
+_EVEN_SPREAD = 0.1
 
 
 def profile_size(channels: int) -> int:
@@ -26,6 +29,15 @@ def profile_size(channels: int) -> int:
 def white_profile(sigma: Tensor, channels: int) -> Tensor:
     """The 1×1 profiles of white noise with `(B,)` standard deviations."""
     return F.pad(sigma.view(-1, 1).expand(-1, profile_size(channels) - 1), (0, 1))[..., None, None]
+
+
+def mapped_profile(sigma: Tensor, channels: int) -> Tensor:
+    """The profiles of white noise with a `(B, 1, H, W)` deviation for each pixel."""
+    cells = root(F.avg_pool2d(pad_to_multiple(sigma.square(), CELL), CELL))
+    mean = cells.mean((2, 3), keepdim=True)
+    spread = (cells - mean).square().mean((2, 3), keepdim=True)
+    unevenness = spread / (spread + (_EVEN_SPREAD * mean + FLOOR).square())
+    return torch.cat([cells.expand(-1, profile_size(channels) - 1, -1, -1), unevenness.expand_as(cells)], 1)
 
 
 def measured_profile(noise: Tensor) -> Tensor:
@@ -50,7 +62,7 @@ def measured_profile(noise: Tensor) -> Tensor:
 
 def overall_profile(profile: Tensor) -> Tensor:
     """The 1×1 profile of the whole image."""
-    strengths = profile[:, :-1].square().mean((2, 3), keepdim=True).sqrt()
+    strengths = root(profile[:, :-1].square().mean((2, 3), keepdim=True))
     return torch.cat([strengths, profile[:, -1:].mean((2, 3), keepdim=True)], 1)
 
 
@@ -58,7 +70,7 @@ def noise_level(profile: Tensor) -> Tensor:
     """The `(B, 1, h, w)` standard deviations of single pixels."""
     if profile.shape[1] == profile_size(1):
         return profile[:, :1]
-    return ((profile[:, :1].square() + 2 * profile[:, 1:2].square()) / 3).sqrt()
+    return root((profile[:, :1].square() + 2 * profile[:, 1:2].square()) / 3)
 
 
 def scaled_profile(profile: Tensor, factor: Tensor | float) -> Tensor:

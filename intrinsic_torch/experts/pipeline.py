@@ -89,7 +89,13 @@ class Stage(nn.Module):
         ]
         return as_planes([responses for responses, _ in estimates]), as_planes(weights)
 
-    def solve(self, responses: list[Tensor], weights: list[Tensor], mask: Tensor | None = None) -> Tensor:
+    def solve(
+        self,
+        responses: list[Tensor],
+        weights: list[Tensor],
+        mask: Tensor | None = None,
+        unrolled: bool = False,
+    ) -> Tensor:
         if mask is not None:
             outside = _WEIGHT_OUTSIDE_MASK if self.layout.solver_steps else 0.0
             inside = self.bank.inside(mask)
@@ -97,12 +103,18 @@ class Stage(nn.Module):
                 torch.where(kept, weight, outside) for kept, weight in zip(inside, weights, strict=True)
             ]
             responses = [kept * response for kept, response in zip(inside, responses, strict=True)]
-        return least_squares(self.bank, responses, weights, self.solver)
+        return least_squares(self.bank, responses, weights, self.solver, unrolled)
 
-    def forward(self, pictures: Tensor, context: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        pictures: Tensor,
+        context: Tensor | None = None,
+        mask: Tensor | None = None,
+        unrolled: bool = False,
+    ) -> Tensor:
         reduction, (height, width) = self.layout.reduction, pictures.shape[2:]
         if reduction == 1:
-            return self.solve(*self.constraints(pictures, context), mask)
+            return self.solve(*self.constraints(pictures, context), mask, unrolled)
 
         def shrink(planes: Tensor) -> Tensor:
             return F.avg_pool2d(pad_to_multiple(planes, reduction), reduction)
@@ -110,7 +122,7 @@ class Stage(nn.Module):
         if context is not None and context.shape[2:] == (height, width):
             context = shrink(context)
         constraints = self.constraints(shrink(pictures), context)
-        coarse = self.solve(*constraints, None if mask is None else shrink(mask.float()) > 0)
+        coarse = self.solve(*constraints, None if mask is None else shrink(mask.float()) > 0, unrolled)
         return F.interpolate(coarse, scale_factor=reduction, mode="bilinear")[..., :height, :width]
 
 
@@ -134,17 +146,22 @@ class Pipeline(nn.Module):
         )
 
     def estimates(
-        self, image: Tensor, context: Tensor | None = None, mask: Tensor | None = None
+        self, image: Tensor, context: Tensor | None = None, mask: Tensor | None = None, unrolled: bool = False
     ) -> list[Tensor]:
         """The component after each stage."""
-        estimates = [self.stages[0](image, context, mask)]
+        estimates = [self.stages[0](image, context, mask, unrolled)]
         for stage in list(self.stages)[1:]:
-            estimates.append(estimates[-1] + stage(torch.cat([image, estimates[-1]], 1), context, mask))
+            estimates.append(
+                estimates[-1] + stage(torch.cat([image, estimates[-1]], 1), context, mask, unrolled)
+            )
         return estimates
 
-    def forward(self, image: Tensor, context: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+    def forward(
+        self, image: Tensor, context: Tensor | None = None, mask: Tensor | None = None, unrolled: bool = False
+    ) -> Tensor:
         """The component of a `(B, C, H, W)` image.
 
         The mask is a plane of its size. So is the context, or else a coarser grid that is stretched over it.
+        `unrolled` makes the derivatives of fixed solver steps exact; training does without, which is quicker.
         """
-        return self.estimates(image, context, mask)[-1]
+        return self.estimates(image, context, mask, unrolled)[-1]

@@ -63,12 +63,28 @@ def fill_unknown(values: Tensor, known: Tensor) -> Tensor:
 def pad_to_multiple(planes: Tensor, multiple: int) -> Tensor:
     """Extend `(B, C, H, W)` down and to the right, by reflection where the image is large enough."""
     height, width = planes.shape[2:]
+    if torch.compiler.is_compiling():
+        return _padded_for_any_size(planes, multiple)
     below, right = -height % multiple, -width % multiple
     if not below and not right:
         return planes
     return F.pad(
         planes, (0, right, 0, below), mode="reflect" if below < height and right < width else "replicate"
     )
+
+
+def _padded_for_any_size(planes: Tensor, multiple: int) -> Tensor:
+    """The same by indexing, so that a recorded graph holds no branch on the size."""
+    rows, columns = (
+        torch.arange((length + multiple - 1) // multiple * multiple, device=planes.device)
+        for length in planes.shape[2:]
+    )
+    last_row, last_column = (length - 1 for length in planes.shape[2:])
+    reflects = (rows[-1] <= 2 * last_row) & (columns[-1] <= 2 * last_column)
+    for axis, places, last in ((2, rows, last_row), (3, columns, last_column)):
+        beyond = (places - last).clamp_min(0)
+        planes = planes.index_select(axis, places - beyond - beyond * reflects)
+    return planes
 
 
 def sampled(planes: Tensor, count: int) -> Tensor:

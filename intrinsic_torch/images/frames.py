@@ -9,6 +9,7 @@ from torch import Tensor
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.images.colour import LUMA
+from intrinsic_torch.images.dtypes import integer_limits, white_level
 
 
 class Frames:
@@ -34,8 +35,7 @@ class Frames:
             )
         self.size: tuple[int, int] = (self.stack.shape[1], self.stack.shape[2])
         self.colours = 3 if self.stack.shape[3] >= 3 else 1
-        self.limits = _integer_limits(frames)
-        self.scale = 1.0 if self.limits is None else self.limits[1]
+        self.limits, self.scale = integer_limits(frames.dtype), white_level(frames.dtype)
 
     def __len__(self) -> int:
         return len(self.stack)
@@ -148,18 +148,3 @@ def _stack(frames: Any) -> Any:
     if len({(frame.shape, frame.dtype) for frame in given}) != 1:
         raise InputError("give one frame or more, all with the same channels and dtype")
     return torch.stack(given) if isinstance(given[0], Tensor) else np.stack(given)
-
-
-def _integer_limits(frames: Any) -> tuple[float, float] | None:
-    info: Any
-    if isinstance(frames, Tensor):
-        if frames.is_floating_point():
-            return None
-        info = None if frames.dtype == torch.bool or frames.is_complex() else torch.iinfo(frames.dtype)
-    elif frames.dtype.kind == "f":
-        return None
-    else:
-        info = np.iinfo(frames.dtype) if frames.dtype.kind in "ui" else None
-    if info is None:
-        raise InputError(f"frames hold integers or floats, not {frames.dtype}")
-    return float(info.min), float(info.max)

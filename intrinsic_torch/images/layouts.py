@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from intrinsic_torch.autodiff import is_finite
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.dtypes import integer_limits, white_level
 
 PILLOW_ARRAY_MODES = {"L", "LA", "RGB", "RGBA", "I", "I;16", "I;16L", "I;16B", "F"}
 
@@ -18,9 +20,9 @@ class Unpacked:
     """An image in the working layout, with the way back to the caller's."""
 
     pixels: Tensor
-    """(B, C, H, W) float32 with C = 1 or 3. It may share memory with the input: never write to it."""
+    """(B, C, H, W) floats with C = 1 or 3. It may share memory with the input: never write to it."""
     alpha: Tensor | None
-    """(B, 1, H, W) float32, if the image has an alpha channel."""
+    """(B, 1, H, W) floats, if the image has an alpha channel."""
     scale: float
     """The value that stands for white in the image's own units."""
     source: Any
@@ -52,8 +54,8 @@ class Unpacked:
             values = source[:, :colours].double() + (values - self.pixels).double() * self.scale
         elif not source.is_floating_point():
             values = values.float() * self.scale
-        if not source.is_floating_point():
-            values = values.round_().clamp_(*_limits(torch.iinfo(source.dtype)))
+        if limits := integer_limits(source.dtype):
+            values = values.round_().clamp_(*limits)
         values = values.to(source.dtype)
         if self.alpha is not None:
             values = torch.cat([values, source[:, colours:]], dim=1)
@@ -68,14 +70,14 @@ class Unpacked:
                 values = result[..., channel] + change.astype(np.float64) * self.scale
             elif source.dtype.kind != "f":
                 values = values * np.float32(self.scale)
-            if source.dtype.kind != "f":
-                np.clip(np.rint(values, out=values), *_limits(np.iinfo(source.dtype)), out=values)
+            if limits := integer_limits(source.dtype):
+                np.clip(np.rint(values, out=values), *limits, out=values)
             result[..., channel] = values
         return result.reshape(source.shape)
 
 
-def unpack(image: Any) -> Unpacked:
-    """Check an image and bring it to (B, C, H, W) float32, integers scaled to 0..1.
+def unpack(image: Any, dtype: torch.dtype = torch.float32) -> Unpacked:
+    """Check an image and bring it to (B, C, H, W) floats, integers scaled to 0..1.
 
     Arrays are (H, W) or (H, W, C); tensors are (H, W), (C, H, W) or (B, C, H, W). With two or four
     channels, the last is alpha.
@@ -84,14 +86,15 @@ def unpack(image: Any) -> Unpacked:
     torch.Size([1, 3, 5, 7])
     """
     if isinstance(image, Tensor):
-        values, scale = _unpack_tensor(image)
+        values, scale = _unpack_tensor(image, dtype)
     elif isinstance(image, np.ndarray):
         values, scale = _unpack_array(image)
     elif _is_pillow(image):
         values, scale = _unpack_array(_from_pillow(image))
     else:
         raise InputError(f"an image is a NumPy array, a tensor or a Pillow image, not {type(image).__name__}")
-    if scale == 1 and not torch.stack(values.detach().aminmax()).isfinite().all():
+    values = values.to(dtype)
+    if scale == 1 and not is_finite(values):
         raise InputError("the image has NaN or infinite pixels")
     if values.shape[1] in (2, 4):
         return Unpacked(values[:, :-1], values[:, -1:], scale, image)
@@ -122,38 +125,28 @@ def unpack_mask(mask: Any, like: Unpacked | Tensor) -> Tensor:
     return inside.to(pixels.device).expand(len(pixels), -1, -1, -1)
 
 
-def _unpack_tensor(image: Tensor) -> tuple[Tensor, float]:
+def _unpack_tensor(image: Tensor, dtype: torch.dtype) -> tuple[Tensor, float]:
     if image.ndim not in (2, 3, 4) or image.numel() == 0 or _batched(image).shape[1] > 4:
         raise InputError(
             f"a tensor image is (C, H, W) or (B, C, H, W) with 1 to 4 channels, not {tuple(image.shape)}"
         )
-    if image.dtype == torch.bool or image.is_complex():
-        raise InputError(f"an image holds integers or floats, not {image.dtype}")
-    values = _batched(image).float()
-    if image.is_floating_point():
-        return values, 1.0
-    scale = float(torch.iinfo(image.dtype).max)
-    return values.div_(scale), scale
+    scale, values = white_level(image.dtype), _batched(image).to(dtype)
+    return values if scale == 1 else values.div_(scale), scale
 
 
 def _unpack_array(image: np.ndarray) -> tuple[Tensor, float]:
     if image.ndim not in (2, 3) or image.size == 0 or np.atleast_3d(image).shape[2] > 4:
         raise InputError(f"a NumPy image is (H, W) or (H, W, C) with 1 to 4 channels, not {image.shape}")
-    if image.dtype.kind not in "uif":
-        raise InputError(f"an image holds integers or floats, not {image.dtype}")
+    scale = white_level(image.dtype)
     with np.errstate(over="ignore"):  # Reported as infinite pixels.
         planes = np.array(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1), np.float32, order="C")
     values = torch.from_numpy(planes)[None]
-    if image.dtype.kind == "f":
-        return values, 1.0
-    scale = float(np.iinfo(image.dtype).max)
-    return values.div_(scale), scale
+    return values if scale == 1 else values.div_(scale), scale
 
 
-def _limits(info: Any) -> tuple[float, float]:
-    """An integer type's range as floats that lie inside it: the largest 64-bit values round up."""
-    top = float(info.max)
-    return float(info.min), top if top <= info.max else float(np.nextafter(top, 0))
+def channels_last(planes: Tensor) -> Tensor:
+    """The layout in which CPUs convolve fastest. `contiguous(memory_format=...)` fails under `vmap`."""
+    return planes.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
 def _batched(image: Tensor) -> Tensor:

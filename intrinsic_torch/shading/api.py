@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from intrinsic_torch.autodiff import is_finite, plain
 from intrinsic_torch.devices import full_precision
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.pipeline import Pipeline
@@ -15,7 +16,6 @@ from intrinsic_torch.models import ModelSource, device_for, model_for
 from intrinsic_torch.shading.anchoring import anchored, quantile
 from intrinsic_torch.shading.model import BLACK, estimate_log_shading, known_pixels, mean_brightness
 from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
-from intrinsic_torch.solver.transforms import is_finite, plain
 
 WORKING_PIXELS = {"learned": 384 * 384, "basic": 512 * 512, "multiscale": 512 * 512}
 """By the model's descriptor: a larger picture is shrunk to this area before the model sees it."""

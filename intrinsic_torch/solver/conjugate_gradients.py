@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from intrinsic_torch.autodiff import is_differentiated, quotient
+
 Operator = Callable[[Tensor], Tensor]
 
 _STEPS_BETWEEN_ACCELERATOR_CHECKS = 8
@@ -51,7 +53,8 @@ def conjugate_gradients(
     image's peak everywhere. Without `rtol` it takes `max_steps` steps and never waits for the device.
     """
     # Planes are solved at unit scale so that squares neither overflow nor vanish.
-    scale = peak(right_hand_side)
+    scale = peak(right_hand_side.detach())
+    add_product = Tensor.addcmul if is_differentiated(right_hand_side) else Tensor.addcmul_
     residual = right_hand_side / scale
     image = torch.zeros_like(residual)
     direction = preconditioner(residual)
@@ -66,11 +69,11 @@ def conjugate_gradients(
     for step in range(1, max_steps + 1):
         product = operator(direction)
         curvature = inner(direction, product)
-        length = torch.where(active & (curvature > 0), energy / curvature, 0)
-        image.addcmul_(length, direction)
+        length = quotient(energy, curvature, active & (curvature > 0))
+        image = add_product(image, length, direction)
         if rtol is None and step == max_steps:
             break
-        residual.addcmul_(length, product, value=-1)
+        residual = add_product(residual, -length, product)
         preconditioned = preconditioner(residual)
         previous, energy = energy, inner(residual, preconditioned)
         unfinished = energy > energy_goal
@@ -81,5 +84,5 @@ def conjugate_gradients(
         active = active & unfinished
         if rtol is not None and step % check_every == 0 and not active.any():
             break
-        direction = preconditioned.addcmul_(torch.where(active, energy / previous, 0), direction)
+        direction = add_product(preconditioned, quotient(energy, previous, active), direction)
     return Solution(image.mul_(scale), step, rtol is None or not active.any())

@@ -16,11 +16,11 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from intrinsic_torch.autodiff import has_tangent
 from intrinsic_torch.devices import full_precision
 from intrinsic_torch.solver.filters import FilterBank
 from intrinsic_torch.solver.normal_equations import NormalEquations
 from intrinsic_torch.solver.strategies import FixedSteps, Inverse, ToTolerance
-from intrinsic_torch.solver.transforms import has_tangent
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Banks of small linear filters, applied as sums of shifted slices."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from intrinsic_torch.autodiff import has_tangent, plain
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.solver.transforms import has_tangent, plain
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,11 @@ class Filter:
             response = torch.add(response, window, alpha=value)
         return response
 
+    def placed(self, response: Tensor) -> Iterator[tuple[Any, Tensor]]:
+        """Each tap's value, and the response padded to lie under that tap: the inverse of `windows`."""
+        for row, column, value in self.taps if response.numel() else ():
+            yield value, F.pad(response, (column, self.width - 1 - column, row, self.height - 1 - row))
+
     def add_adjoint(self, image: Tensor, response: Tensor, weight: Tensor) -> None:
         """Add the transposed filter of `weight * response` to `image`, in place."""
         for row, column, value in self.taps:
@@ -125,9 +130,8 @@ class FilterBank:
         """Cᵀ times the responses. Slower than `add_adjoint`, but open to `vmap`, as nothing is in place."""
         total = torch.zeros_like(like)
         for each, response in zip(self.filters, responses, strict=True):
-            for row, column, value in each.taps if response.numel() else ():
-                margins = (column, each.width - 1 - column, row, each.height - 1 - row)
-                total = total + value * F.pad(response, margins)
+            for value, placed in each.placed(response):
+                total = total + value * placed
         return total
 
     def centres(self, maps: Sequence[Tensor]) -> list[Tensor]:

@@ -5,13 +5,14 @@ import math
 import torch
 from torch import Tensor
 
+from intrinsic_torch.autodiff import quotient
 from intrinsic_torch.solver.conjugate_gradients import Operator
 from intrinsic_torch.solver.filters import Filter
 from intrinsic_torch.solver.normal_equations import NormalEquations
 
 
 def safe_reciprocal(values: Tensor) -> Tensor:
-    return torch.where(values > torch.finfo(values.dtype).tiny, values.reciprocal(), 0)
+    return quotient(1.0, values, values > torch.finfo(values.dtype).tiny)
 
 
 def jacobi(system: NormalEquations) -> Operator:

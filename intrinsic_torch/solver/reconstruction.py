@@ -8,13 +8,14 @@ from typing import Any, Literal, NamedTuple, overload
 import torch
 from torch import Tensor
 
+from intrinsic_torch.autodiff import extremes, is_differentiated, is_finite
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.solver.conjugate_gradients import relative_norm
 from intrinsic_torch.solver.derivatives import Solver
 from intrinsic_torch.solver.filters import FilterBank
 from intrinsic_torch.solver.normal_equations import highest_precision
 from intrinsic_torch.solver.strategies import FixedSteps, ToTolerance
-from intrinsic_torch.solver.transforms import extremes, is_finite
+from intrinsic_torch.solver.unrolled import unrolled_solve
 
 # Below this tolerance float32 cannot follow.
 _SINGLE_PRECISION_RTOL = 1e-5
@@ -43,11 +44,17 @@ def least_squares(
     responses: Sequence[Tensor],
     weights: Sequence[Tensor],
     strategy: FixedSteps | ToTolerance,
+    unrolled: bool = False,
 ) -> Tensor:
-    """`reconstruct` for inputs that are known to be sound, without the checks that wait on the device."""
-    return (
-        Solver(bank, strategy, _image_shape(bank, responses)).fit(weights, responses).to(responses[0].dtype)
-    )
+    """`reconstruct` for inputs that are known to be sound, without the checks that wait on the device.
+
+    With `unrolled`, derivatives follow fixed steps one by one, and so are exact before the steps converge.
+    """
+    shape = _image_shape(bank, responses)
+    is_followed = torch.compiler.is_compiling() or any(map(is_differentiated, [*responses, *weights]))
+    if unrolled and is_followed and isinstance(strategy, FixedSteps):
+        return unrolled_solve(bank, responses, weights, strategy, shape)
+    return Solver(bank, strategy, shape).fit(weights, responses).to(responses[0].dtype)
 
 
 @overload

@@ -33,3 +33,18 @@ def is_transformed(tensor: Tensor) -> bool:
     if torch.compiler.is_compiling():
         return False
     return torch.func.debug_unwrap(tensor) is not tensor or has_tangent(tensor)
+
+
+def is_differentiated(tensor: Tensor) -> bool:
+    """Whether any kind of derivative may be taken through it, so that it must not be overwritten."""
+    return (tensor.requires_grad and torch.is_grad_enabled()) or is_transformed(tensor)
+
+
+def quotient(numerator: Tensor | float, denominator: Tensor, where: Tensor) -> Tensor:
+    """Zero outside `where`. A plain `torch.where` would let a division by zero into the derivatives."""
+    return torch.where(where, numerator / denominator.where(where, 1), 0)
+
+
+def root(squares: Tensor) -> Tensor:
+    """A square root whose derivatives are finite at zero."""
+    return squares.clamp_min(1e-24).sqrt()
