@@ -56,7 +56,7 @@ def _works(kind: str) -> bool:
 
 def full_precision(device: torch.device) -> AbstractContextManager[object]:
     """Suspend a caller's autocast: solves stall in half precision, and CPUs are slow at it."""
-    is_on = torch.is_autocast_enabled(device.type)
+    is_on = device.type != "meta" and torch.is_autocast_enabled(device.type)
     return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from intrinsic_torch.autodiff import is_transformed
 from intrinsic_torch.images.filters import masked_mean
 
 DIMMEST_WHITE = 0.2
@@ -21,7 +22,7 @@ def anchored(log_shading: Tensor, image: Tensor, known: Tensor, subject: str) ->
         white = quantile(brightness, known, 0.98)
         paper = masked_mean(albedo, known * (brightness >= 0.8 * white) * (brightness <= white))
         # An empty channel, as in a pure red picture, is no paper colour to divide by.
-        return log_shading + torch.maximum(paper, 0.05 * paper.max()).log()
+        return log_shading + torch.maximum(paper, 0.05 * paper.amax(1, keepdim=True)).log()
     brightness = log_shading.mean(1, keepdim=True)
     lit = (brightness >= quantile(brightness, known, 0.6)) & (brightness <= quantile(brightness, known, 0.95))
     log_shading = log_shading - masked_mean(log_shading, known * lit)
@@ -31,5 +32,8 @@ def anchored(log_shading: Tensor, image: Tensor, known: Tensor, subject: str) ->
 
 def quantile(values: Tensor, known: Tensor, share: float) -> Tensor:
     """Of the known pixels, of which there must be one."""
+    if is_transformed(values) or is_transformed(known):  # `vmap` cannot pick out a varying number of pixels.
+        ordered = values.where(known > 0, torch.inf).flatten().sort().values
+        return ordered.gather(0, (share * (known > 0).sum()).long()[None])
     values = values[known > 0]
     return values.kthvalue(int(share * len(values)) + 1).values

@@ -12,7 +12,7 @@ from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.images.filters import fill_unknown, masked_mean
 from intrinsic_torch.images.layouts import unpack, unpack_mask
-from intrinsic_torch.models import ModelSource, device_for, model_for
+from intrinsic_torch.models import ModelSource, device_for, dtype_for, model_for
 from intrinsic_torch.shading.anchoring import anchored, quantile
 from intrinsic_torch.shading.model import BLACK, estimate_log_shading, known_pixels, mean_brightness
 from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
@@ -49,9 +49,9 @@ def decompose(
     objects and scenes, "document" for pages, or a model file. The work is done on `device`: by default
     a tensor's own, or for an array the best there is. Tensors keep their device and their gradient.
     """
-    unpacked = unpack(image)
+    unpacked = unpack(image, dtype_for(model, image))
     device = device_for(image, model, device)
-    pipeline = model_for(model, "shading", device)
+    pipeline = model_for(model, "shading", device, unpacked.pixels.dtype)
     inside = None if mask is None else unpack_mask(mask, unpacked).to(device)
     if unpacked.alpha is not None:
         opaque = unpacked.alpha.to(device) > 0
@@ -90,9 +90,9 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     # One hot pixel must not set the level against which all the others are judged.
     small = small.clamp_min(0).minimum(HIGHLIGHT_RANGE * quantile(small.amax(1, keepdim=True), known, 0.98))
     floor = BLACK * mean_brightness(small, known)
-    log_shading = estimate_log_shading(model, small, known > 0)[-1]
+    log_shading = estimate_log_shading(model, small, known > 0, unrolled=True)[-1]
     if descriptor == "learned":  # A second look, upside down, cancels part of a network's error.
-        turned = estimate_log_shading(model, small.flip(2, 3), known.flip(2, 3) > 0)[-1]
+        turned = estimate_log_shading(model, small.flip(2, 3), known.flip(2, 3) > 0, unrolled=True)[-1]
         log_shading = (log_shading + turned.flip(2, 3)) / 2
     log_shading = _within_evidence(fill_unknown(log_shading, known), (small + floor).log(), known)
     log_shading = anchored(log_shading, small, known, model.architecture.subject) * is_lit

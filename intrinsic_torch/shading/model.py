@@ -14,7 +14,9 @@ BLACK = 0.004
 """Added before the logarithm, as a share of the image's mean, so that noise near zero stays small."""
 
 
-def estimate_log_shading(model: Pipeline, image: Tensor, mask: Tensor | None = None) -> list[Tensor]:
+def estimate_log_shading(
+    model: Pipeline, image: Tensor, mask: Tensor | None = None, unrolled: bool = False
+) -> list[Tensor]:
     """Log shading after each stage, in the model's channels, for a `(B, 1 or 3, H, W)` image.
 
     Pixels that are black or outside the `(B, 1, H, W)` mask say nothing about the light, and are
@@ -28,7 +30,7 @@ def estimate_log_shading(model: Pipeline, image: Tensor, mask: Tensor | None = N
     )
     log_image = log_image.expand(-1, 3, -1, -1)
     context = _context(log_image, known) if architecture.context else None
-    estimates = model.estimates(log_image[:, : architecture.channels], context)
+    estimates = model.estimates(log_image[:, : architecture.channels], context, unrolled=unrolled)
     return [estimate + level.log() for estimate in estimates]
 
 

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from intrinsic_torch.autodiff import is_differentiated
 from intrinsic_torch.images.filters import box_mean
 
 STRIP_PIXELS = 1 << 17
@@ -17,7 +18,7 @@ FLAT_VARIANCE = 1e-3
 
 def strips(image: Tensor) -> list[slice]:
     height, width = image.shape[-2:]
-    rows = max(STRIP_PIXELS // width, 1) if image.is_cpu and not image.requires_grad else height
+    rows = max(STRIP_PIXELS // width, 1) if image.is_cpu and not is_differentiated(image) else height
     return [slice(top, top + rows) for top in range(0, height, rows)]
 
 
@@ -32,7 +33,8 @@ def shrink(light: Tensor, mask: Tensor | None, pixels: int) -> tuple[Tensor, Ten
         return F.interpolate(light, size, mode="bilinear", antialias=True), None
     # Averaging over the inside alone keeps the background out of the rim.
     total, share = (
-        F.interpolate(each, size, mode="bilinear", antialias=True) for each in (light * mask, mask.float())
+        F.interpolate(each, size, mode="bilinear", antialias=True)
+        for each in (light * mask, mask.to(light.dtype))
     )
     return total / share.clamp_min(1e-3), share > 1e-3
 
@@ -60,7 +62,9 @@ def enlarge_shading(
     height, width = image.shape[-2:]
     wide = F.interpolate(coarse, size=(coarse.shape[-2], width), mode="bilinear")
     last = coarse.shape[-2] - 1
-    source = ((torch.arange(height, device=image.device) + 0.5) * ((last + 1) / height) - 0.5).clamp(0, last)
+    source = (
+        (torch.arange(height, device=image.device, dtype=image.dtype) + 0.5) * ((last + 1) / height) - 0.5
+    ).clamp(0, last)
     above = source.long()
     below, fraction = (above + 1).clamp_max(last), (source - above)[:, None]
     shading = torch.empty_like(image)

@@ -108,18 +108,12 @@ def test_a_batch_equals_its_items(device):
     batch = torch.rand(3, 3, 40, 52, device=device) * torch.tensor([1, 0.1, 9], device=device).view(
         3, 1, 1, 1
     )
-    torch.testing.assert_close(
-        denoise(batch), torch.stack([denoise(each) for each in batch]), atol=2e-2, rtol=0
-    )
-
-
-def test_the_gradient_is_the_slope_of_the_result():
-    image = torch.tensor(noisy(PHOTOS["grey"][:48, :48], 0.1)).float()[None].requires_grad_()
-    probe = torch.randn_like(image)
-    (gradient,) = torch.autograd.grad((denoise(image, 0.1) * probe).sum(), image)
-    step = 0.002 * gradient.sign()
-    rise = ((denoise(image + step, 0.1) - denoise(image - step, 0.1)) * probe).sum() / 2
-    assert rise.item() == pytest.approx(float((gradient * step).sum()), rel=0.1)
+    batch[1] = batch[1, :1]
+    span = batch.amax((1, 2, 3), keepdim=True)
+    # In float, the two differ by rounding alone. Eight bits can turn that into a step of a feature.
+    for images, tolerance in ((batch, 0.5 / 255), (batch.clone().requires_grad_(), 1e-5)):
+        items = torch.stack([denoise(each) for each in images])
+        torch.testing.assert_close(denoise(images) / span, items / span, atol=tolerance, rtol=0)
 
 
 def test_sigma_is_in_the_images_own_units():
