@@ -24,6 +24,7 @@ from intrinsic_torch.experts.noise_profile import (
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.experts.quantised import eight_bits, mosaics
 from intrinsic_torch.images.colour import luma
+from intrinsic_torch.images.filters import cropped
 
 Sigma = float | Tensor | None
 """A number, `(B, 1, 1, 1)` or `(B, 1, H, W)`, in the images' units. None has the noise measured."""
@@ -110,8 +111,7 @@ def _denoised(model: Pipeline, images: Tensor, sigma: Sigma, strength: float, ti
         noise = model(working, context, unrolled=True)
         limit = limits[cells]
         if is_local:
-            limit = F.interpolate(limit, scale_factor=CELL, mode="bilinear")
-            limit = limit[..., : piece.shape[2], : piece.shape[3]]
+            limit = cropped(F.interpolate(limit, scale_factor=CELL, mode="bilinear"), *piece.shape[2:])
         return piece - (noise / rescale[items]).clamp(-limit, limit) * share[items]
 
     multiple = math.lcm(CELL if is_local else 1, *(stage.size_multiple for stage in model.stages))

@@ -11,7 +11,7 @@ from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.descriptors import LearnedDescriptor, PatchDescriptor
 from intrinsic_torch.experts.mixture import ExpertBoost
 from intrinsic_torch.experts.noise_gauge import LocalGauge, NoiseGauge
-from intrinsic_torch.images.filters import pad_to_multiple
+from intrinsic_torch.images.filters import cropped, pad_to_multiple
 from intrinsic_torch.solver.filters import named_bank
 from intrinsic_torch.solver.reconstruction import least_squares
 from intrinsic_torch.solver.strategies import FixedSteps, ToTolerance
@@ -80,7 +80,7 @@ class Stage(nn.Module):
             shaped = [each.reshape(*each.shape[:2], batch, -1, columns, cell, cell) for each in bands]
             cells = torch.cat([each.permute(1, 2, 0, 3, 5, 4, 6) for each in shaped], 3)
             planes = cells.flatten(5).flatten(3, 4).to(pictures.dtype)
-            return self.bank.centres(planes[..., :height, :width].unbind())
+            return self.bank.centres(cropped(planes, height, width).unbind())
 
         estimates = [self.experts.regress(*band) for band in self.descriptor(pictures, context)]
         weights = [
@@ -123,7 +123,7 @@ class Stage(nn.Module):
             context = shrink(context)
         constraints = self.constraints(shrink(pictures), context)
         coarse = self.solve(*constraints, None if mask is None else shrink(mask.float()) > 0, unrolled)
-        return F.interpolate(coarse, scale_factor=reduction, mode="bilinear")[..., :height, :width]
+        return cropped(F.interpolate(coarse, scale_factor=reduction, mode="bilinear"), height, width)
 
 
 class Pipeline(nn.Module):

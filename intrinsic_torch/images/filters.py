@@ -87,6 +87,13 @@ def _padded_for_any_size(planes: Tensor, multiple: int) -> Tensor:
     return planes
 
 
+def cropped(planes: Tensor, height: int, width: int) -> Tensor:
+    """Undo `pad_to_multiple`."""
+    if torch.compiler.is_compiling():  # A slice would leave every later size a minimum of two expressions.
+        return F.pad(planes, (0, width - planes.shape[-1], 0, height - planes.shape[-2]))
+    return planes[..., :height, :width]
+
+
 def sampled(planes: Tensor, count: int) -> Tensor:
     """About `count` places of each (h, w) plane, on a regular grid."""
     step = max(1, round((planes.shape[-2] * planes.shape[-1] / count) ** 0.5))

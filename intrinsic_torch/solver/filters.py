@@ -49,8 +49,8 @@ class Filter:
 
     def window(self, image: Tensor, row: int, column: int) -> Tensor:
         """The view of `image` that lies under one tap, in the shape of the filter's response."""
-        height, width = self.response_size(*image.shape[-2:])
-        return image[..., row : row + height, column : column + width]
+        # Counted from the far edge, since slices that do not mention the size are far quicker to export.
+        return image[..., row : row + 1 - self.height or None, column : column + 1 - self.width or None]
 
     def windows(self, image: Tensor) -> list[Tensor]:
         return [self.window(image, row, column) for row, column, _ in self.taps]
