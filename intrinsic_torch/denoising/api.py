@@ -1,7 +1,7 @@
 """The public `denoise` and `measure_noise` calls."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from intrinsic_torch.autodiff import extremes, is_differentiated
-from intrinsic_torch.denoising.removal import noise_deviation, remove_noise
+from intrinsic_torch.denoising.removal import Denoised, noise_deviation, remove_noise
 from intrinsic_torch.denoising.sigma import checked_sigma
 from intrinsic_torch.devices import full_precision
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.pipeline import Pipeline
-from intrinsic_torch.images.layouts import unpack
+from intrinsic_torch.images.layouts import Unpacked, unpack
 from intrinsic_torch.models import ModelSource, device_for, dtype_for, model_for
 
 Image = TypeVar("Image")
@@ -43,19 +43,35 @@ def denoise(
     >>> bool(denoise(noisy).std() < 3)
     True
     """
+    return denoise_and_measure(
+        image, sigma, strength=strength, colour_strength=colour_strength, model=model, device=device
+    ).image
+
+
+def denoise_and_measure(
+    image: Any,
+    sigma: float | Tensor | None = None,
+    *,
+    strength: float = 1.0,
+    colour_strength: float | None = None,
+    model: ModelSource | None = None,
+    device: str | torch.device | None = None,
+) -> Denoised:
+    """What `denoise` returns, and a tensor of the noise that it went by in each image."""
     unpacked = unpack(image, dtype_for(model, image, sigma))
     pixels = unpacked.pixels.to(device_for(image, model, device))
     level = checked_sigma(sigma, unpacked, pixels)
     strength = _non_negative("strength", strength)
     colour = None if colour_strength is None else _non_negative("colour_strength", colour_strength)
 
-    def cleaned(pipeline: Pipeline, images: Tensor) -> Tensor:
-        return remove_noise(pipeline, images, level, strength, colour).expand_as(pixels)
+    def cleaned(pipeline: Pipeline, images: Tensor) -> Denoised:
+        return remove_noise(pipeline, images, level, strength, colour)
 
     keeps_graph = isinstance(image, Tensor) and torch.is_grad_enabled()
     with full_precision(pixels.device), torch.set_grad_enabled(keeps_graph):
-        clean = _by_suitable_model(cleaned, pixels, model).contiguous()
-    return unpacked.restore(clean.to(unpacked.pixels.device))
+        clean, found = _by_suitable_model(cleaned, pixels, model)
+        clean = clean.expand_as(pixels).contiguous().to(unpacked.pixels.device)
+    return Denoised(unpacked.restore(clean), _in_callers_form(found, unpacked))
 
 
 def measure_noise(
@@ -73,16 +89,22 @@ def measure_noise(
     unpacked = unpack(image, dtype_for(model))
     pixels = unpacked.pixels.detach().to(device_for(image, model, device))
     with full_precision(pixels.device), torch.no_grad():
-        levels = _by_suitable_model(noise_deviation, pixels, model) * unpacked.scale
-    return levels.to(image.device) if isinstance(image, Tensor) and image.ndim == 4 else float(levels)
+        (found,) = _by_suitable_model(lambda *each: [noise_deviation(*each)], pixels, model)
+    found = _in_callers_form(found, unpacked)
+    return found if found.ndim else float(found)
+
+
+def _in_callers_form(deviations: Tensor, image: Unpacked) -> Tensor:
+    is_batch = isinstance(image.source, Tensor) and image.source.ndim == 4
+    return (deviations.to(image.source.device) if is_batch else deviations[0]) * image.scale
 
 
 def _by_suitable_model(
-    apply: Callable[[Pipeline, Tensor], Tensor], pixels: Tensor, model: ModelSource | None
-) -> Tensor:
+    apply: Callable[[Pipeline, Tensor], Sequence[Tensor]], pixels: Tensor, model: ModelSource | None
+) -> Sequence[Tensor]:
     """`apply(pipeline, images)` with the model asked for, or for each image the shipped one that suits it."""
 
-    def by(source: ModelSource, images: Tensor) -> Tensor:
+    def by(source: ModelSource, images: Tensor) -> Sequence[Tensor]:
         return apply(model_for(source, "denoise", images.device, images.dtype), images)
 
     if model is not None or pixels.shape[1] == 1:
@@ -93,8 +115,13 @@ def _by_suitable_model(
     all_grey, any_grey = extremes(is_grey.float())
     if not any_grey:
         return by("colour", pixels)
-    grey = by("grey", _one_channel(pixels))
-    return grey if all_grey else grey.where(is_grey.view(-1, *[1] * (grey.ndim - 1)), by("colour", pixels))
+    as_grey = by("grey", _one_channel(pixels))
+    if all_grey:
+        return as_grey
+    return [
+        grey.where(is_grey.view(-1, *[1] * (grey.ndim - 1)), colour)
+        for grey, colour in zip(as_grey, by("colour", pixels), strict=True)
+    ]
 
 
 def _one_channel(images: Tensor) -> Tensor:

@@ -38,4 +38,4 @@ class Denoiser(nn.Module):
             return images.clone()
         pixels = images.to(self.model.stages[0].experts.alpha.dtype)
         with full_precision(images.device):
-            return remove_noise(self.model, pixels, broadcast_sigma(sigma, pixels)).to(images.dtype)
+            return remove_noise(self.model, pixels, broadcast_sigma(sigma, pixels)).image.to(images.dtype)

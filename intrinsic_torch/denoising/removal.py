@@ -1,14 +1,16 @@
 """Applying a denoising model to images of any size, range and noise."""
 
 import math
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from intrinsic_torch.autodiff import extremes
-from intrinsic_torch.denoising.normalisation import to_working_range, working_range
 from intrinsic_torch.denoising.measurement import estimated_profile
+from intrinsic_torch.denoising.normalisation import to_working_range, working_range
 from intrinsic_torch.denoising.tiling import Region, cells_of, in_tiles, is_one_piece, tile_side
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.noise_profile import (
@@ -37,16 +39,25 @@ _FAINTEST_NOISE, _STRONGEST_TRAINED_NOISE = 1e-7, 75 / 255
 _WHITE_LIMIT, _UNEVEN_LIMIT, _HOT_PIXEL_LIMIT = 5, 15, 100
 
 
+class Denoised(NamedTuple):
+    image: Any
+    sigma: Any
+    """The deviation of the noise that was given or found, in the image's units."""
+
+
 def noise_deviation(model: Pipeline, images: Tensor) -> Tensor:
     """The `(B,)` deviations of the noise that `model` finds in `(B, C, H, W)` floats, in their units."""
     channels = model.architecture.channels
     if images.shape[1] > channels:
-        planes = noise_deviation(model, images.flatten(0, 1)[:, None])
-        return planes.view(len(images), -1).square().mean(1).sqrt()
+        return _over_channels(noise_deviation(model, images.flatten(0, 1)[:, None]), images)
     images = images.expand(-1, channels, -1, -1)
     centre, gain = working_range(images)
     level = noise_level(overall_profile(estimated_profile(model, images, centre, gain)))
     return (level * _varies(images) / gain).flatten()
+
+
+def _over_channels(deviations: Tensor, images: Tensor) -> Tensor:
+    return deviations.view(images.shape[:2]).square().mean(1).sqrt()
 
 
 def remove_noise(
@@ -56,7 +67,7 @@ def remove_noise(
     strength: float = 1.0,
     colour_strength: float | None = None,
     tile: int = TILE,
-) -> Tensor:
+) -> Denoised:
     """Denoise `(B, C, H, W)` floats.
 
     The result has the luma that `strength` gives, and the chroma that `colour_strength` gives.
@@ -65,23 +76,23 @@ def remove_noise(
         return _denoised(model, images, sigma, strength, tile)
     strengths = strength, colour_strength
     # Strengths up to 1 are shares of one estimate.
-    noise = {
-        each: images - _denoised(model, images, sigma, each, tile) for each in {max(s, 1) for s in strengths}
-    }
-    brightness, colour = (noise[max(each, 1)] * min(each, 1) for each in strengths)
-    return images - colour - luma(brightness - colour)
+    runs = {each: _denoised(model, images, sigma, each, tile) for each in {max(s, 1) for s in strengths}}
+    brightness, colour = ((images - runs[max(each, 1)].image) * min(each, 1) for each in strengths)
+    return Denoised(images - colour - luma(brightness - colour), runs[max(strength, 1)].sigma)
 
 
-def _denoised(model: Pipeline, images: Tensor, sigma: Sigma, strength: float, tile: int) -> Tensor:
+def _denoised(model: Pipeline, images: Tensor, sigma: Sigma, strength: float, tile: int) -> Denoised:
     architecture, channels = model.architecture, images.shape[1]
     if channels > architecture.channels:
         sigma = sigma.repeat_interleave(channels, 0) if isinstance(sigma, Tensor) else sigma
-        return _denoised(model, images.flatten(0, 1)[:, None], sigma, strength, tile).view_as(images)
+        planes, found = _denoised(model, images.flatten(0, 1)[:, None], sigma, strength, tile)
+        return Denoised(planes.view_as(images), _over_channels(found, images))
     if channels < architecture.channels:
         # Three equal channels do not hold white noise, so a given sigma cannot describe them.
         if sigma is not None:
             raise InputError("a colour model takes no sigma for a grey image: leave out sigma, or the model")
-        return _denoised(model, images.expand(-1, 3, -1, -1), None, strength, tile).mean(1, keepdim=True)
+        planes, found = _denoised(model, images.expand(-1, 3, -1, -1), None, strength, tile)
+        return Denoised(planes.mean(1, keepdim=True), found)
 
     centre, gain = working_range(images)
     if sigma is None:
@@ -101,7 +112,8 @@ def _denoised(model: Pipeline, images: Tensor, sigma: Sigma, strength: float, ti
     uneven_limit = _HOT_PIXEL_LIMIT if architecture.local_gauge else _UNEVEN_LIMIT
     limits = noise_level(profile) * (_WHITE_LIMIT + (uneven_limit - _WHITE_LIMIT) * profile[:, -1:])
     profile = scaled_profile(profile, rescale)
-    share = min(strength, 1) * _varies(images) / gain
+    unit = _varies(images) / gain
+    share, found = min(strength, 1) * unit, (level * unit).detach().flatten() / max(strength, 1)
 
     def clean(piece: Tensor, region: Region) -> Tensor:
         items = region[0]
@@ -119,10 +131,8 @@ def _denoised(model: Pipeline, images: Tensor, sigma: Sigma, strength: float, ti
     # Asking an accelerator would stall it.
     if images.is_cpu and not is_one_piece(images, tile) and extremes(profile[:, :-1])[1] <= _WIDE_HALO_ABOVE:
         halo = _HALO
-    if torch.compiler.is_compiling():
-        return in_tiles(clean, images, tile, halo, multiple)
-    with eight_bits(model, lambda: _calibrate(model)):
-        return in_tiles(clean, images, tile, halo, multiple)
+    with nullcontext() if torch.compiler.is_compiling() else eight_bits(model, lambda: _calibrate(model)):
+        return Denoised(in_tiles(clean, images, tile, halo, multiple), found)
 
 
 def _varies(images: Tensor) -> Tensor:

@@ -92,7 +92,7 @@ def test_a_wide_blank_border_does_not_hide_the_noise():
 def test_tiled_is_within_a_grey_level_of_whole(kind, sigma):
     clean = data.camera()[..., None] if kind == "grey" else data.astronaut()
     image = torch.tensor(noisy(clean[:400, :400] / 255, sigma)).permute(2, 0, 1)[None].float()
-    tiled, whole = (remove_noise(load_model(kind), image, sigma, tile=tile) for tile in (160, 4096))
+    tiled, whole = (remove_noise(load_model(kind), image, sigma, tile=tile).image for tile in (160, 4096))
     assert 0 < (tiled - whole).abs().max() <= 1 / 255
 
 

@@ -32,9 +32,9 @@ def test_any_size_in_gives_that_size_out_and_a_batch_equals_its_items(height, wi
 @pytest.mark.parametrize("size", [(163, 150), (24, 301)])
 def test_tiles_equal_the_whole(size, monkeypatch):
     model, image = untrained(1), torch.rand(1, 1, *size) * torch.linspace(0.3, 1, size[1])
-    whole = remove_noise(model, image, None)
+    whole = remove_noise(model, image, None).image
     monkeypatch.setattr(measurement, "_TILE", 40)
-    torch.testing.assert_close(remove_noise(model, image, None, tile=40), whole, atol=1e-4, rtol=0)
+    torch.testing.assert_close(remove_noise(model, image, None, tile=40).image, whole, atol=1e-4, rtol=0)
 
 
 def test_it_is_saved_with_the_model(tmp_path):

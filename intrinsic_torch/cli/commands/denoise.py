@@ -76,26 +76,25 @@ class Denoise(Task):
         import numpy as np
         import torch
 
-        from intrinsic_torch.denoising.api import denoise, measure_noise
+        from intrinsic_torch.denoising.api import denoise_and_measure, measure_noise
 
         where = {name: getattr(self.options, name) for name in ("model", "device")}
         amounts = {name: getattr(self.options, name) for name in ("sigma", "strength", "colour_strength")}
+
+        def cleaned(images: Any) -> tuple[Any, Any]:
+            clean, noise = denoise_and_measure(images, **amounts, **where)
+            return clean, noise if self.options.sigma is None else measure_noise(images, **where)
+
         results: list[tuple[Any, float]] = []
         for first, *others in in_batches(pages, lambda page: [page], self.batch_pixels):
             if not others:
-                results.append(
-                    (denoise(first.pixels, **amounts, **where), measure_noise(first.pixels, **where))
-                )
+                pixels, noise = cleaned(first.pixels)
+                results.append((pixels, float(noise)))
                 continue
             stack = np.stack([np.atleast_3d(page.pixels).transpose(2, 0, 1) for page in (first, *others)])
-            batch = torch.from_numpy(stack)
-            images = (
-                denoise(batch, **amounts, **where)
-                .permute(0, 2, 3, 1)
-                .numpy()
-                .reshape(-1, *first.pixels.shape)
-            )
-            results += zip(images, measure_noise(batch, **where).tolist(), strict=True)
+            batch, noise = cleaned(torch.from_numpy(stack))
+            images = batch.permute(0, 2, 3, 1).numpy().reshape(-1, *first.pixels.shape)
+            results += zip(images, noise.tolist(), strict=True)
         return results
 
     def write(self, job: Job, pages: list["Picture"], result: list[tuple[Any, float]]) -> str:
