@@ -73,7 +73,7 @@ def conjugate_gradients(
         image = add_product(image, length, direction)
         if rtol is None and step == max_steps:
             break
-        residual = add_product(residual, -length, product)
+        residual = add_product(residual, length, product, value=-1)
         preconditioned = preconditioner(residual)
         previous, energy = energy, inner(residual, preconditioned)
         unfinished = energy > energy_goal

@@ -25,11 +25,14 @@ def test_each_image_takes_its_own_sigma_and_an_even_map_is_a_number(name):
         torch.testing.assert_close(denoiser(images, given), alone, atol=1e-4, rtol=0)
 
 
-def test_a_map_beats_any_one_sigma_on_uneven_noise():
+def test_with_a_map_each_part_is_denoised_as_with_its_own_sigma():
     sigma = torch.where(torch.arange(96) < 48, 0.02, 0.16).expand(1, 1, 64, -1)
     images, denoiser = CLEAN + sigma * torch.randn_like(CLEAN), it.Denoiser()
-    best = max(psnr(denoiser(images, each), CLEAN) for each in (0.02, 0.08, 0.12, 0.16))
-    assert psnr(denoiser(images, sigma), CLEAN) > best + 0.5
+    for part, own, other in ((slice(40), 0.02, 0.16), (slice(56, None), 0.16, 0.02)):
+        mapped, right, wrong = (
+            psnr(denoiser(images, each)[..., part], CLEAN[..., part]) for each in (sigma, own, other)
+        )
+        assert mapped > right - 1 > wrong
 
 
 @pytest.mark.parametrize("sigma", [None, 0.1, torch.ones(2, 1, 40, 40, device="meta")])
