@@ -25,10 +25,10 @@ from intrinsic_torch.io.exif_edits import exif_orientation
 from intrinsic_torch.io.exr import exr_metadata
 from intrinsic_torch.io.formats import JPEG_SEGMENT, Format, check_channels, check_pixel_count
 from intrinsic_torch.io.names import utf8_name
+from intrinsic_torch.io.orientation import apply_orientation
 from intrinsic_torch.io.picture import Metadata, Picture, plausible_dpi, stretch_bits
 from intrinsic_torch.io.png import decode_png
 from intrinsic_torch.io.profiles import cmyk_to_srgb
-from intrinsic_torch.io.refreshing import refresh
 from intrinsic_torch.io.spaces import with_code_points
 from intrinsic_torch.io.tiff import decode_tiff
 from intrinsic_torch.io.xmp import xmp_orientation
@@ -51,7 +51,7 @@ def decode(path: Path, format: Format) -> list[Picture]:
         formats.AVIF: _decode_avif,
     }
     picture = decoders.get(format, _decode_bitmap)(path)
-    return [refresh(picture, exif_orientation(picture.metadata.exif))]
+    return [apply_orientation(picture, exif_orientation(picture.metadata.exif))]
 
 
 @contextmanager
@@ -80,9 +80,10 @@ def _read_pixels(reader: Any) -> np.ndarray:
 
 
 def _decode_jpeg(path: Path) -> Picture:
+    """Pillow gives the metadata as stored, but decodes damage silently. OpenImageIO does the reverse."""
     with JpegImageFile(path) as image:
         check_pixel_count(image.width * image.height)
-        with _open(path) as reader:  # Pillow would not notice damage.
+        with _open(path) as reader:
             pixels = _read_pixels(reader)
         metadata = replace(_metadata_from_info(image.info), iptc=_credits(image.info.get("photoshop", {})))
         if not metadata.icc and image.mode == "RGB" and is_adobe_rgb(metadata.exif):
@@ -172,7 +173,7 @@ def _decode_heic(path: Path) -> list[Picture]:
             )
         # The container's own rotation is already applied, and the tags only repeat it.
         orientation = max(exif_orientation(metadata.exif), xmp_orientation(metadata.xmp))
-        pages.append(refresh(Picture(pixels, metadata), orientation, is_turned=True))
+        pages.append(apply_orientation(Picture(pixels, metadata), orientation, is_turned=True))
     return pages
 
 

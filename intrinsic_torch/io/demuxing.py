@@ -14,7 +14,7 @@ from av.format import Flags
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.names import utf8_name
-from intrinsic_torch.io.timeline import Stamp, find_shifts, frame_gaps
+from intrinsic_torch.io.timeline import PacketTimes, find_shifts, frame_gaps
 
 MAX_FRAME_PIXELS = 40_000_000
 """Room for 8K. A decoder holds many frames at once, so this is far below the limit for one image."""
@@ -28,7 +28,7 @@ TRANSPORT_PACKETS = (188, 192, 204)  # Their sizes in bytes.
 
 
 @dataclass(frozen=True)
-class Survey:
+class Probe:
     stored: int
     shown: int
     """Of the stored frames: a trimmed file hides some."""
@@ -84,10 +84,10 @@ def packets(container: Any, *streams: Any) -> Iterator[Any]:
             yield flush
 
 
-def survey(path: Path) -> Survey:
+def probe(path: Path) -> Probe:
     with _logged_errors() as errors, open_video(path) as container:
         stream = video_stream(container, path)
-        stamps: list[Stamp] = []
+        stamps: list[PacketTimes] = []
         sound_starts: dict[int, Fraction] = {}
         stored = hidden = 0
         hidden_sound = Fraction(0)
@@ -101,7 +101,7 @@ def survey(path: Path) -> Survey:
             is_picture = packet.stream.index == stream.index
             if time is not None and not packet.is_discard:
                 if is_picture:
-                    stamps.append(Stamp(stored, time, packet.dts, packet.duration or 0))
+                    stamps.append(PacketTimes(stored, time, packet.dts, packet.duration or 0))
                 elif packet.stream.index not in sound_starts:
                     sound_starts[packet.stream.index] = time * packet.time_base
             elif time is not None and not is_picture:
@@ -117,7 +117,7 @@ def survey(path: Path) -> Survey:
         may_jump = container.format.flags & Flags.ts_discont.value
         # Matroska's reader steps over damage, and ends quietly in mid-file. Only its log tells.
         stepped_over = any(name == MATROSKA for _, name, _ in errors)
-        return Survey(
+        return Probe(
             stored=stored,
             shown=stored - hidden,
             shifts=find_shifts(stamps, float(1 / stream.time_base) if may_jump else None),
@@ -137,11 +137,11 @@ def _indexed_end(stream: Any) -> int:
     return entries[-1].pos + entries[-1].size if len(entries) else 0
 
 
-def _ends_early(stream: Any, stamps: list[Stamp]) -> bool:
+def _ends_early(stream: Any, stamps: list[PacketTimes]) -> bool:
     """Whether the frames stop short of the stated length. Trimming lowers only their count."""
     # An AVI file counts its ticks as frames, and its reader scales the duration to the bytes that are left.
     length = stream.frames if stream.container.format.name == "avi" else stream.duration or 0
-    end = max((stamp.shown + stamp.duration for stamp in stamps), default=0)
+    end = max((stamp.pts + stamp.duration for stamp in stamps), default=0)
     return (stream.start_time or 0) + length - end > 2 * median_low(frame_gaps(stamps) or [1])
 
 

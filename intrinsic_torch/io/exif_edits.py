@@ -65,22 +65,22 @@ def exif_orientation(exif: bytes) -> int:
     return 1
 
 
-def refresh_exif(exif: bytes, size: tuple[int, int], orientation: int) -> bytes:
+def update_exif(exif: bytes, size: tuple[int, int], orientation: int) -> bytes:
     """The block for a processed picture of `size`, to which `orientation` has been applied."""
     block = bytearray(EMBEDDED_JPEG.sub(lambda preview: bytes(len(preview[0])), exif))
     with ignoring_damage():
         main = _Directory(block)
         main.update(Tag.Orientation, 1)
-        _refresh_geometry(main, size, orientation)
+        _update_geometry(main, size, orientation)
         struct.pack_into("4x", block, main.end)  # Unlinks the thumbnail.
         if camera := main.get(ExifTags.IFD.Exif):
-            _refresh_geometry(_Directory(block, camera), size, orientation)
+            _update_geometry(_Directory(block, camera), size, orientation)
     with ignoring_damage():
         _erase_thumbnail(block, exif)
     return bytes(block)
 
 
-def _refresh_geometry(directory: _Directory, size: tuple[int, int], orientation: int) -> None:
+def _update_geometry(directory: _Directory, size: tuple[int, int], orientation: int) -> None:
     for tags in SIZE_TAGS:
         for tag, side in zip(tags, size, strict=True):
             directory.update(tag, side)

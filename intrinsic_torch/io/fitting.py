@@ -26,7 +26,7 @@ def loss(picture: Picture, format: Format) -> str | None:
     return None
 
 
-def home_format(metadata: Metadata) -> Format:
+def native_format(metadata: Metadata) -> Format:
     """The one format that can state a foreign colour space."""
     return formats.EXR if metadata.exr_layout else formats.PNG
 
@@ -97,7 +97,7 @@ def _float_copy(picture: Picture) -> np.ndarray:
 
 def _can_state_colours(metadata: Metadata, format: Format) -> bool:
     if metadata.foreign_space:
-        return format is home_format(metadata)
+        return format is native_format(metadata)
     if format is formats.EXR:
         is_named = "colorInteropID" in metadata.exr_attributes
         return is_named or is_srgb(metadata) or is_linear(metadata)

@@ -12,7 +12,7 @@ from intrinsic_torch.io import formats
 from intrinsic_torch.io.atomic import atomic_write
 from intrinsic_torch.io.decoding import decode
 from intrinsic_torch.io.encoding import encode
-from intrinsic_torch.io.fitting import fit, home_format, loss
+from intrinsic_torch.io.fitting import fit, loss, native_format
 from intrinsic_torch.io.formats import input_format, output_format
 from intrinsic_torch.io.picture import Metadata, Picture
 
@@ -86,9 +86,9 @@ def check_fits(path: str | Path, pages: Sequence[Picture], *, allow_loss: bool =
     for page in pages:
         if max(page.pixels.shape[:2]) > format.largest_side:
             raise InputError(f"{path}: {format.name} cannot hold a side over {format.largest_side:,} pixels")
-        if (space := page.metadata.foreign_space) and format is not (home := home_format(page.metadata)):
+        if (space := page.metadata.foreign_space) and format is not (native := native_format(page.metadata)):
             raise InputError(
-                f"{path}: {format.name} cannot hold {space} colours; write a {home.suffixes[0]} file"
+                f"{path}: {format.name} cannot hold {space} colours; write a {native.suffixes[0]} file"
             )
         if not allow_loss and (lost := loss(page, format)):
             better = ".tif" if loss(page, formats.PNG) else ".png"

@@ -1,4 +1,7 @@
-"""PNG's chunks. Pillow cannot write 16-bit colour, and OpenImageIO rewrites EXIF and misses a full disk."""
+"""PNG's chunks. Pillow cannot write 16-bit colour, and OpenImageIO rewrites EXIF and misses a full disk.
+
+`imagecodecs.png_encode` writes no metadata, and its zlib is slower on photos than libdeflate, used here.
+"""
 
 import logging
 import math

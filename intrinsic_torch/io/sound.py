@@ -60,7 +60,7 @@ class _Track:
     def __init__(self, output: Any, stream: Any, source: Video) -> None:
         self._output, self._input = output, stream
         self._shifts = [
-            (shift - source.origin) * source.time_base for shift in (0, *source.survey.shifts.values())
+            (shift - source.origin) * source.time_base for shift in (0, *source.probe.shifts.values())
         ]
         self._expected: Fraction | None = None
         self._written: int | None = None
@@ -171,7 +171,7 @@ def _can_decode(stream: Any) -> bool:
 
 
 def _can_copy(context: Any, target: str, source: Video) -> bool:
-    if source.survey.hidden_sound > 2 * CODEC_DELAY and target not in WITH_EDIT_LISTS:
+    if source.probe.hidden_sound > 2 * CODEC_DELAY and target not in WITH_EDIT_LISTS:
         return False  # A copy would inherit the length to skip, and skip sound that is meant to be heard.
     codec = context.codec.canonical_name
     if target == "mp4" and codec == "mp3" and context.sample_rate < LOWEST_MP3_RATE:

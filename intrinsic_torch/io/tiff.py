@@ -20,9 +20,9 @@ from intrinsic_torch.io.exif import (
     parse_exif,
 )
 from intrinsic_torch.io.formats import RAW_REFUSAL, check_channels, check_pixel_count
+from intrinsic_torch.io.orientation import apply_orientation
 from intrinsic_torch.io.picture import Metadata, Picture, plausible_dpi, stretch_bits, white_level
 from intrinsic_torch.io.profiles import cmyk_to_srgb, embeddable_profile
-from intrinsic_torch.io.refreshing import refresh
 from intrinsic_torch.io.spaces import unless_srgb
 
 CLASSIC_LIMIT = 2**32 - 2**25
@@ -124,7 +124,7 @@ def _as_picture(pixels: np.ndarray, page: tifffile.TiffPage, metadata: Metadata)
     if page.photometric == PHOTOMETRIC.SEPARATED:
         picture = cmyk_to_srgb(picture)
     orientation = page.tags.valueof("Orientation", 1)
-    return refresh(picture, orientation if orientation in range(1, 9) else 1)
+    return apply_orientation(picture, orientation if orientation in range(1, 9) else 1)
 
 
 def _metadata(page: tifffile.TiffPage) -> Metadata:

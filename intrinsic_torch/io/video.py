@@ -12,7 +12,7 @@ from av.format import Flags
 from av.video.reformatter import VideoReformatter
 
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.io.demuxing import DECODER_OPTIONS, open_video, packets, survey, video_stream
+from intrinsic_torch.io.demuxing import DECODER_OPTIONS, open_video, packets, probe, video_stream
 from intrinsic_torch.io.filtering import chain, ready_frames
 from intrinsic_torch.io.frames import SAMPLES, Frame, Skip
 from intrinsic_torch.io.picture import Picture, upright
@@ -43,7 +43,7 @@ class Video:
 
     def __init__(self, path: Path, rate: Fraction | None = None, on_loss: Skip | None = None) -> None:
         self.path, self.on_loss = path, on_loss
-        self.survey = survey(path)
+        self.probe = probe(path)
         with open_video(path) as container:
             stream = video_stream(container, path)
             self.format: str = container.format.name
@@ -52,7 +52,7 @@ class Video:
             stated = (rate or stream.codec_context.framerate) if self._is_raw else stream.average_rate
             self.rate: Fraction = _fraction(stated or stream.guessed_rate or DEFAULT_RATE)
             self.time_base: Fraction = 1 / self.rate if self._is_raw else _fraction(stream.time_base)
-            step = self.survey.step
+            step = self.probe.step
             if step and not self._is_raw and not 0.6 < step * self.time_base * self.rate < 1.6:
                 self.rate = 1 / (step * self.time_base)  # Some formats state their clock's rate instead.
             self.pixel_aspect: Fraction = _fraction(stream.sample_aspect_ratio or 1)
@@ -87,12 +87,12 @@ class Video:
             raise InputError(f"{self.path}: it is both interlaced and turned; deinterlace it first")
         self.origin: int = first.pts
         """The file's own time, in ticks, that counts as zero."""
-        sound_start = self.survey.sound_start
+        sound_start = self.probe.sound_start
         if sound_start is not None and sound_start < first.pts * self.time_base - CODEC_DELAY:
             self.origin = round(sound_start / self.time_base)
 
     def __len__(self) -> int:
-        return self.survey.shown
+        return self.probe.shown
 
     def frames(self, skip: Skip, wanted: Callable[[int], bool] = lambda _: True) -> Iterator[Frame]:
         for number, decoded in enumerate(self._decode(skip, self.on_loss or skip)):
@@ -105,16 +105,16 @@ class Video:
         """Every frame, with a timestamp."""
         step = max(1, round(1 / (self.rate * self.time_base)))
         shift = count = following = 0
-        whole = self.survey.whole
+        whole = self.probe.whole
         with open_video(self.path) as container:
             stream = video_stream(container, self.path)
             stream.codec_context.thread_type, stream.codec_context.options = "AUTO", dict(DECODER_OPTIONS)
             for number, packet in enumerate(_flushed_once(packets(container, stream))):
-                if shift := self.survey.shifts.get(number, shift):
+                if shift := self.probe.shifts.get(number, shift):
                     packet.pts = None if packet.pts is None else packet.pts + shift
                     packet.dts = None if packet.dts is None else packet.dts + shift
                 # A stream with no stated length shows that it was cut only by a broken last frame.
-                at_end = number + 1 >= self.survey.stored
+                at_end = number + 1 >= self.probe.stored
                 if at_end and packet.is_corrupt:  # An error this late would cost the frames still held back.
                     whole = False
                     continue

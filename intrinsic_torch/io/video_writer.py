@@ -195,4 +195,4 @@ def _as_frame(frame: Frame) -> Any:
 
 def _avi_time_base(source: Video, rate: Fraction) -> Fraction:
     """A tick a frame if the frames come evenly, and otherwise finer ones."""
-    return 1 / rate.limit_denominator(65535) / (1 if source.survey.even else AVI_TICKS)
+    return 1 / rate.limit_denominator(65535) / (1 if source.probe.even else AVI_TICKS)

@@ -27,7 +27,7 @@ def xmp_orientation(xmp: bytes) -> int:
     return int(found[1]) if found else 1
 
 
-def refresh_xmp(xmp: bytes, size: tuple[int, int], orientation: int) -> bytes:
+def update_xmp(xmp: bytes, size: tuple[int, int], orientation: int) -> bytes:
     """The packet for a processed picture of `size`, to which `orientation` has been applied.
 
     One that needs no change comes back as it is. One that is not XML cannot be checked, and is dropped.

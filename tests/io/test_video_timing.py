@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from intrinsic_torch.io.formats import VIDEO_CONTAINERS
-from intrinsic_torch.io.timeline import Stamp, find_shifts
+from intrinsic_torch.io.timeline import PacketTimes, find_shifts
 from intrinsic_torch.io.video import Video
 from intrinsic_torch.io.video_writer import write_video
 
@@ -143,7 +143,9 @@ def test_pictures_and_sound_run_on_where_the_clock_jumps(tmp_path, suffix, start
 )
 def test_even_footage_is_even_after_any_jumps(step, runs):
     times = [(1000 * start + number) * step for start, length in runs for number in range(length)]
-    shifts = find_shifts([Stamp(number, time, time, step) for number, time in enumerate(times)], second=90)
+    shifts = find_shifts(
+        [PacketTimes(number, time, time, step) for number, time in enumerate(times)], second=90
+    )
     shift = 0
     assert set(np.diff([time + (shift := shifts.get(n, shift)) for n, time in enumerate(times)])) == {step}
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, PngImagePlugin
 
-from intrinsic_torch.io.exif_edits import refresh_exif
+from intrinsic_torch.io.exif_edits import update_exif
 from intrinsic_torch.io.images import read_image, write_image
 
 Tag = ExifTags.Base
@@ -159,4 +159,4 @@ def test_a_turned_tiff_loses_its_stated_shape_and_swaps_its_scale(tmp_path):
 def test_damage_to_exif_never_raises_or_grows_the_block(place, value, orientation):
     block = bytearray(with_thumbnail(zlib.compress(bytes(99)), (Tag.JpegIFOffset, Tag.JpegIFByteCount)))
     block[place] = value
-    assert len(refresh_exif(bytes(block[6:]), (70_000, 9), orientation)) <= len(block) - 6
+    assert len(update_exif(bytes(block[6:]), (70_000, 9), orientation)) <= len(block) - 6

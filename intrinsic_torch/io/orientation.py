@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from intrinsic_torch.io.exif_edits import refresh_exif
+from intrinsic_torch.io.exif_edits import update_exif
 from intrinsic_torch.io.picture import Picture, upright
-from intrinsic_torch.io.xmp import refresh_xmp
+from intrinsic_torch.io.xmp import update_xmp
 
 
-def refresh(picture: Picture, orientation: int, *, is_turned: bool = False) -> Picture:
+def apply_orientation(picture: Picture, orientation: int, *, is_turned: bool = False) -> Picture:
     """Apply an EXIF orientation: to the metadata alone if the decoder has turned the pixels."""
     pixels, metadata = picture.pixels, picture.metadata
     if orientation > 1 and not is_turned:
@@ -18,6 +18,6 @@ def refresh(picture: Picture, orientation: int, *, is_turned: bool = False) -> P
         dpi, density = metadata.dpi, metadata.density
         metadata = replace(metadata, dpi=dpi and dpi[::-1], density=density and density[::-1])
     size = pixels.shape[0], pixels.shape[1]
-    exif = metadata.exif and refresh_exif(metadata.exif, size, orientation)
-    xmp = metadata.xmp and refresh_xmp(metadata.xmp, size, orientation)
+    exif = metadata.exif and update_exif(metadata.exif, size, orientation)
+    xmp = metadata.xmp and update_xmp(metadata.xmp, size, orientation)
     return Picture(pixels, replace(metadata, exif=exif, xmp=xmp))
