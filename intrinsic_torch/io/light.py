@@ -46,10 +46,20 @@ def as_layer(light: np.ndarray, like: Picture, exact: bool, gain: float = 1) -> 
     metadata = layer_metadata(like.metadata, exact)
     integers = np.uint8 if like.pixels.itemsize == 1 else np.uint16
     pixels = np.empty(np.atleast_3d(like.pixels).shape, np.float32 if exact else integers)
-    if exact:
-        np.stack(list(light), axis=2, out=pixels[..., : len(light)])
-    else:
-        encode_planes(light, metadata.icc, gain, out=pixels)
+    encode_planes(light, metadata, pixels, 1 if exact else gain)
     if like.alpha is not None:
         pixels[..., -1:] = convert_depth(like.alpha, pixels.dtype)
     return Picture(pixels, metadata)
+
+
+def with_light(picture: Picture, light: np.ndarray, decoded: Metadata) -> Picture:
+    """`picture` with other (C, H, W) light, stored as its own was. `decoded` is what `as_light` gave."""
+    if picture.alpha is not None and picture.metadata.premultiplied and not decoded.premultiplied:
+        floats = convert_depth(picture.pixels, np.dtype(np.float64)).copy()
+        encode_planes(light, decoded, floats)
+        floats[..., :-1] *= floats[..., -1:]
+        pixels = convert_depth(floats, picture.pixels.dtype)
+    else:
+        pixels = picture.pixels.copy()
+        encode_planes(light, decoded, np.atleast_3d(pixels))
+    return Picture(pixels, replace(picture.metadata, stack=None))

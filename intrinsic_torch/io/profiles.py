@@ -36,15 +36,23 @@ class ToneCurve:
             return self._decoding_tables[pixels.itemsize].take(pixels, mode="clip")
         encoded = pixels / np.float64(white_level(pixels.dtype))
         size = np.abs(encoded)
-        exponent = np.log(self.light[HALF]) / np.log(self._base(LEVELS[HALF]))
-        light = np.where(size > 1, self._base(size) ** exponent, np.interp(size, LEVELS, self.light))
+        light = np.where(size > 1, self._base(size) ** self._exponent, np.interp(size, LEVELS, self.light))
         return np.copysign(light, encoded)
 
     def encode(self, linear: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        """Light, clipped to 0..1, as uint8 or uint16."""
+        """Light as pixels of this type. Integers are clipped, and floats are not."""
+        if dtype not in (np.uint8, np.uint16):
+            size = np.abs(linear)
+            above = size ** (1 / self._exponent) * (1 + self.offset) - self.offset
+            encoded = np.where(size > 1, above, np.interp(size, self.light, LEVELS))
+            return convert_depth(np.copysign(encoded, linear), dtype)
         table = self._eight_bit_table if dtype == np.uint8 else self._sixteen_bit_table
         index = np.sqrt(linear.clip(0, 1)) * (len(table) - 1) + 0.5
         return table.take(index.astype(np.intp), mode="clip")
+
+    @property
+    def _exponent(self) -> float:
+        return np.log(self.light[HALF]) / np.log(self._base(LEVELS[HALF]))
 
     @cached_property
     def _decoding_tables(self) -> dict[int, np.ndarray]:
@@ -101,12 +109,12 @@ def linear_planes(colour: np.ndarray, metadata: Metadata) -> np.ndarray:
     return planes
 
 
-def encode_planes(planes: np.ndarray, icc: bytes, gain: float, out: np.ndarray) -> None:
-    """Write (C, H, W) light, times `gain`, to (H, W, C) integers, in a profile or else in sRGB."""
+def encode_planes(planes: np.ndarray, metadata: Metadata, out: np.ndarray, gain: float = 1) -> None:
+    """The inverse of `linear_planes`: write (C, H, W) light, times `gain`, to (H, W, C) pixels."""
+    as_stored = metadata.gamma == 1 and not metadata.icc
+    encode = convert_depth if as_stored else tone_curve(metadata.icc, metadata.gamma).encode
     for channel, rows in _strips(planes):
-        out[rows, :, channel] = tone_curve(icc, None).encode(
-            planes[channel, rows] * np.float32(gain), out.dtype
-        )
+        out[rows, :, channel] = encode(planes[channel, rows] * np.float32(gain), out.dtype)
 
 
 def is_grey_profile(icc: bytes) -> bool:

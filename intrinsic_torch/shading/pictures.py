@@ -1,16 +1,17 @@
-"""`decompose` for pictures from files: decoded by their own profile, and ready to be written."""
+"""`decompose` and `relight` for pictures from files: decoded by their profile, and ready to be written."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from intrinsic_torch.io.light import as_layer, as_light, holds_floats
+from intrinsic_torch.io.light import as_layer, as_light, holds_floats, with_light
 from intrinsic_torch.io.masks import is_visible
 from intrinsic_torch.io.picture import Picture
 from intrinsic_torch.io.profiles import linear_planes
 from intrinsic_torch.models import ModelSource
 from intrinsic_torch.shading.api import Decomposition, decompose
+from intrinsic_torch.shading.relighting import relight
 
 UNCLIPPED_SHADING = 0.995
 """The share of the shading that must lie below a viewer's white."""
@@ -50,18 +51,34 @@ def decompose_picture(
 ) -> Layers:
     """Split a picture from `read_image` as the `decompose` command does, with the options of those names."""
     picture = as_light(picture, linear=linear, exact=holds_floats(format))
-    return Layers(_split(picture, mask, model, device), picture, format)
+    planes, mask = _planes_and_mask(picture, mask)
+    with torch.no_grad():
+        parts = decompose(planes, mask=mask, linear=True, model=model, device=device)
+    return Layers(Decomposition(parts.shading.numpy(), parts.albedo.numpy()), picture, format)
 
 
-def _split(
-    picture: Picture, mask: np.ndarray | None, model: ModelSource, device: str | torch.device | None
-) -> Decomposition:
-    # Planes in and planes out: interleaving the channels would copy each part once more.
-    planes = torch.from_numpy(linear_planes(picture.colour, picture.metadata))
+def relight_picture(
+    picture: Picture,
+    amount: float,
+    *,
+    mask: np.ndarray | None = None,
+    linear: bool = False,
+    model: ModelSource = "general",
+    device: str | torch.device | None = "auto",
+) -> Picture:
+    """A picture from `read_image` as `decompose --relight` writes it, with its own depth and metadata."""
+    decoded = as_light(picture, linear=linear, exact=True)
+    planes, mask = _planes_and_mask(decoded, mask)
+    with torch.no_grad():
+        light = relight(planes, amount, mask=mask, linear=True, model=model, device=device)
+    return with_light(picture, light.numpy(), decoded.metadata)
+
+
+def _planes_and_mask(picture: Picture, mask: np.ndarray | None) -> tuple[torch.Tensor, np.ndarray | None]:
+    """Planes in and planes out: interleaving the channels would copy each part once more."""
     if picture.alpha is not None:
         mask = is_visible(picture) if mask is None else is_visible(picture) & mask
-    with torch.no_grad():
-        return Decomposition(*(part.numpy() for part in decompose(planes, mask, True, model, device=device)))
+    return torch.from_numpy(linear_planes(picture.colour, picture.metadata)), mask
 
 
 def _display_gain(shading: np.ndarray) -> float:

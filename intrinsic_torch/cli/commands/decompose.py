@@ -1,13 +1,13 @@
-"""`decompose`: the shading and the albedo of photos."""
+"""`decompose`: the shading and the albedo of photos, or the photos with their shading softened."""
 
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from intrinsic_torch.cli.options import add_allow_loss, add_file_command
+from intrinsic_torch.cli.options import add_allow_loss, add_file_command, share
 from intrinsic_torch.cli.outputs import output_folder
-from intrinsic_torch.cli.planning import Job, Plan
+from intrinsic_torch.cli.planning import RESULT, Job, Plan, writable_name
 from intrinsic_torch.cli.report import say
 from intrinsic_torch.cli.streaming import in_threads
 from intrinsic_torch.cli.tasks import Task, preload_model
@@ -15,11 +15,11 @@ from intrinsic_torch.errors import InputError
 
 if TYPE_CHECKING:
     from intrinsic_torch.io.picture import Picture
-    from intrinsic_torch.shading.pictures import Layers
 
 EXAMPLES = """examples:
   intrinsic-torch decompose page.jpg -o out --model document    # out/page_albedo.png is the flat page
-  intrinsic-torch decompose photos/ -o parts --format exr"""
+  intrinsic-torch decompose photos/ -o parts --format exr
+  intrinsic-torch decompose portrait.jpg --relight 0.5 -o softer.jpg"""
 HUGE_BYTES = 100_000_000
 """Past this, the two parts of a picture are written in turn, to bound memory."""
 
@@ -32,7 +32,7 @@ def add_command(commands: Any) -> None:
         summary="split photos into shading and albedo; lift shadows off a page",
         description="Split each image into its lighting, NAME_shading, and its surface colours, NAME_albedo.",
         examples=EXAMPLES,
-        output="the folder to write to",
+        output="the folder to write to; with --relight, also a file for one image",
         output_name="DIR",
     )
     parser.add_argument(
@@ -52,11 +52,17 @@ def add_command(commands: Any) -> None:
     )
     parser.add_argument(
         "--format",
-        default="png",
         type=lambda name: name.lower().lstrip("."),
         choices=("png", "jpg", "jpeg", "webp", "bmp", "tif", "tiff", "exr"),
         metavar="FORMAT",
         help="png (default), jpg, webp or bmp to look at; tif or exr for exact floats in linear light",
+    )
+    parser.add_argument(
+        "--relight",
+        type=share,
+        metavar="X",
+        help="write one finished photo, NAME_relit, in the input's format, with this share of its shading "
+        "taken out: from 0 for none to 1 for all",
     )
     add_allow_loss(parser)
 
@@ -65,6 +71,10 @@ class Decompose(Task):
     def plan(self, plan: Plan) -> None:
         options = self.options
         plan.protect(options.model, options.mask)
+        if options.relight is not None:
+            plan.add_each(options.inputs, options.output, self._relit_name)
+            return
+        options.format = options.format or "png"
         plan.add_parts(
             options.inputs,
             output_folder(options.output, "two files are written for each image"),
@@ -72,6 +82,10 @@ class Decompose(Task):
                 part: name.with_name(f"{name.stem}_{part}.{options.format}") for part in ("shading", "albedo")
             },
         )
+
+    def _relit_name(self, name: Path) -> Path:
+        suffix = f".{self.options.format}" if self.options.format else writable_name(name).suffix
+        return name.with_name(f"{name.stem}_relit{suffix}")
 
     @cached_property
     def mask(self) -> Any:
@@ -92,10 +106,13 @@ class Decompose(Task):
         options, pages = self.options, read_pages(job.source)
         if any(page.metadata.data_channels > 1 for page in pages) and not options.allow_loss:
             raise InputError("its channels are not colours; pass --allow-loss to split only the first")
-        exact, by_default = holds_floats(options.format), options.format == "png"
-        pages = [as_light(page, linear=options.linear, exact=exact) for page in pages]
         for page in pages if options.mask else ():
             check_mask_size(options.mask, self.mask, page.pixels.shape[:2], "the image is")
+        if options.relight is not None:
+            check_fits(job.outputs[RESULT], pages, allow_loss=options.allow_loss)
+            return pages
+        exact, by_default = holds_floats(options.format), options.format == "png"
+        pages = [as_light(page, linear=options.linear, exact=exact) for page in pages]
         deep = pages[0].pixels.itemsize > 2 or pages[0].pixels.dtype.kind == "f"
         if deep and by_default and not options.allow_loss:
             say(f"{job.source}: PNG is clipped to 16-bit integers; --format exr keeps the exact floats")
@@ -105,17 +122,22 @@ class Decompose(Task):
         )
         return pages
 
-    def compute(self, job: Job, pages: list["Picture"]) -> list["Layers"]:
-        from intrinsic_torch.shading.pictures import decompose_picture
+    def compute(self, job: Job, pages: list["Picture"]) -> list[Any]:
+        from intrinsic_torch.shading.pictures import decompose_picture, relight_picture
 
-        settings = {name: getattr(self.options, name) for name in ("format", "model", "device")}
-        return [decompose_picture(page, mask=self.mask, **settings) for page in pages]
+        options = self.options
+        settings = {"mask": self.mask, "model": options.model, "device": options.device}
+        if options.relight is not None:
+            return [
+                relight_picture(page, options.relight, linear=options.linear, **settings) for page in pages
+            ]
+        return [decompose_picture(page, format=options.format, **settings) for page in pages]
 
-    def write(self, job: Job, pages: list["Picture"], result: list["Layers"]) -> None:
+    def write(self, job: Job, pages: list["Picture"], result: list[Any]) -> None:
         from intrinsic_torch.io.images import write_pages
 
         def write_part(part: str) -> None:
-            rendered = [getattr(layers, part) for layers in result]
+            rendered = result if part == RESULT else [getattr(layers, part) for layers in result]
             write_pages(job.outputs[part], rendered, allow_loss=self.options.allow_loss)
 
         threads = 1 if sum(page.pixels.nbytes for page in pages) > HUGE_BYTES else 2
