@@ -29,7 +29,7 @@ def map_on_ray(
 
     The job of a worker that dies is run again, so `function` must be safe to repeat.
     """
-    with _connected(address) as ray:
+    with connected(address) as ray:
         has_gpus = ray.cluster_resources().get("GPU", 0) > 0
         if device.startswith("cuda") and not has_gpus:
             raise InputError(f"--device {device}: the Ray cluster at {address} has no GPU")
@@ -57,7 +57,8 @@ def _call(function: Callable[[Job], Result], job: Job, folder: Path) -> Result:
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def connected(address: str) -> Iterator[Any]:
+    """Yield the `ray` module, connected to the cluster at `address`."""
     with private_environment() if address == "local" else nullcontext():
         try:
             import ray

@@ -73,7 +73,7 @@ def soften(light: Tensor, shading: Tensor, inside: Tensor, amount: float) -> Ten
 def _with_gain(light: Tensor, gain: Tensor, white: Tensor) -> Tensor:
     """`light * gain`, tapering so that white stays white: it neither spreads nor turns grey."""
     plain = light * gain
-    before, after = (each.amax(1, keepdim=True).clamp_min(1e-20) / white for each in (light, plain))
+    before, after = ((each.amax(1, keepdim=True) / white).clamp_min(1e-12) for each in (light, plain))
     # The powers leave the midtones alone. Both curves rise steadily, so no detail is lost or reversed.
     brightened = (1 + after**4 - before.minimum(after) ** 4) ** -0.25
     dimmed = 1 + (before / after - 1) * before**7

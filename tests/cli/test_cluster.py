@@ -2,30 +2,27 @@
 
 import contextlib
 import socket
-import subprocess
-import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from intrinsic_torch.cli.cluster import private_environment
+from intrinsic_torch.cli.cluster import connected
 from intrinsic_torch.io.folders import list_images
 from intrinsic_torch.io.images import read_image, write_image
-
-PROGRAM = Path(sys.executable).with_name("intrinsic-torch")
 
 
 @pytest.fixture(scope="module")
 def address():
-    with private_environment():
-        ray = pytest.importorskip("ray")
-        context = ray.init(
-            "local", num_cpus=2, num_gpus=0, include_dashboard=False, object_store_memory=10**8
-        )
-        yield context.address_info["gcs_address"]
-        ray.shutdown()
+    """Of a cluster that is started as `--ray local` starts one."""
+    if not find_spec("ray"):
+        pytest.skip("Ray is not installed")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 0}')
+        with connected("local") as ray:
+            yield ray.get_runtime_context().gcs_address
 
 
 def busy_workers():
@@ -47,30 +44,30 @@ def assert_same_images(folder, expected):
         np.testing.assert_allclose(read_image(first).pixels, read_image(second).pixels, atol=1)
 
 
-def test_a_killed_workers_files_are_redone(command, noisy, address):
-    for number in range(16):
-        write_image(f"in/{number}.png", np.tile(np.roll(noisy, number), (3, 2, 1)))
+def test_a_killed_workers_files_are_redone(command, start, noisy, address):
+    for number in range(6):
+        write_image(f"in/{number}.png", np.roll(noisy, number))
     Path("in/empty.png").touch()
-    line = [PROGRAM, "denoise", "in", "-o", "spread", "--ray", address]
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
-        while not (list(Path("spread").glob("*.png")) and (workers := busy_workers())):
-            assert process.poll() is None, process.stderr.read()
-            time.sleep(0.01)
+    with start(f"denoise in -o spread --ray {address}") as process:
+        while not (workers := busy_workers()):
+            assert process.is_alive(), process.finish()
+            time.sleep(0.2)
         workers[0].kill()
-        messages = process.stderr.read().splitlines()
-    assert process.returncode == 1
-    assert messages == ["intrinsic-torch: in/empty.png: the file is empty"]
+        assert process.finish() == (1, ["intrinsic-torch: in/empty.png: the file is empty"])
     assert command("denoise in -o here --device cpu")[0] == 1
     assert_same_images("spread", "here")
 
 
-def test_cameras_match_a_local_run(command, clean, address):
+def test_cameras_match_a_local_run(command, start, clean, address):
     for camera, view in enumerate((clean, clean[::-1])):
         for frame in range(8):
             light = np.where(np.arange(96) < 12 * frame, 0.6, 1)[:, None]
             write_image(f"camera{camera}/{frame}.png", (view * light).astype(np.uint8))
-    subprocess.run([PROGRAM, "deshadow", "camera0", "camera1", "-o", "spread", "--ray", address], check=True)
-    assert command("deshadow camera0 camera1 -o here --device cpu")[0] == 0
+    Path("camera0/9.png").touch()
+    with start(f"deshadow camera0 camera1 -o spread --ray {address}") as process:
+        code, lines = process.finish()
+    assert (code, lines) == command("deshadow camera0 camera1 -o here --device cpu")
+    assert (code, len(lines)) == (0, 2)
     assert_same_images("spread", "here")
 
 

@@ -1,16 +1,21 @@
+from pathlib import Path
+
 import imagecodecs
 import numpy as np
 import pytest
 import tifffile
 import torch
+from PIL import Image
 from skimage import data
 
 import intrinsic_torch as it
 from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.io.images import read_image, write_image
-from intrinsic_torch.io.picture import Metadata, Picture
+from intrinsic_torch.io.picture import Metadata, Picture, convert_depth
 from intrinsic_torch.io.profiles import as_linear, embeddable_profile
 from intrinsic_torch.io.spaces import BT2020
+from intrinsic_torch.shading.pictures import decompose_picture, relight_picture
+from intrinsic_torch.shading.relighting import relight
 
 ADOBE = imagecodecs.cms_profile("adobergb")
 
@@ -110,3 +115,65 @@ def test_the_parts_do_not_carry_the_calibration_of_the_inputs_values(command, cl
     assert command("decompose a.tif -o out --format tif") == (0, [])
     with tifffile.TiffFile("out/a_albedo.tif") as file:
         assert file.imagej_metadata is None
+
+
+@pytest.mark.parametrize("suffix", ["png", "exr"])
+@pytest.mark.parametrize(
+    ("source", "metadata"), [("a.png", Metadata(icc=ADOBE)), ("a.exr", Metadata(gamma=1, premultiplied=True))]
+)
+def test_python_writes_the_same_files(command, clean, suffix, source, metadata):
+    write_image(source, Picture(np.dstack([clean // 2, clean[..., 0] | 128]), metadata))
+    assert command(f"decompose {source} -o out --format {suffix}")[0] == 0
+    assert command(f"decompose {source} -o out --relight 0.5") == (0, [])
+    layers = decompose_picture(read_image(source), format=suffix)
+    for name, picture in {
+        f"a_shading.{suffix}": layers.shading,
+        f"a_albedo.{suffix}": layers.albedo,
+        f"a_relit{source[1:]}": relight_picture(read_image(source), 0.5),
+    }.items():
+        write_image(name, picture)
+        ours, commands = read_image(name), read_image(f"out/{name}")
+        np.testing.assert_array_equal(ours.pixels, commands.pixels, strict=True)
+        assert embeddable_profile(ours) == embeddable_profile(commands)
+
+
+def test_relighting_writes_one_photo_like_the_input(command, clean):
+    exif = Image.Exif()
+    exif[0x0110] = "Phone"
+    Image.fromarray(clean).save("a.jpg", exif=exif, icc_profile=ADOBE)
+    assert command("decompose a.jpg -o out --relight 0.7") == (0, [])
+    (path,) = Path("out").iterdir()
+    before, after = Image.open("a.jpg"), Image.open(path)
+    assert (path.name, after.info["icc_profile"], after.getexif()[0x0110]) == ("a_relit.jpg", ADOBE, "Phone")
+    assert np.mean(after) == pytest.approx(np.mean(before), abs=1.5)
+    assert np.std(after) < 0.95 * np.std(before)
+
+
+def test_relighting_follows_the_mask_the_model_and_the_format(command, clean):
+    mask = np.tri(*clean.shape[:2], 30, dtype=np.uint8)
+    write_image("a.png", clean)
+    write_image("mask.png", mask)
+    line = "decompose a.png -o . --relight 0.6 --mask mask.png --model document --linear --format tif"
+    assert command(line) == (0, [])
+    expected = relight(clean, 0.6, mask=mask, model="document", linear=True)
+    np.testing.assert_allclose(read_image("a_relit.tif").pixels, expected.astype(int), atol=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "channels", "metadata"),
+    [
+        ("a.png", "uint8", 1, Metadata()),
+        ("a.png", "uint16", 4, Metadata(icc=ADOBE)),
+        ("a.png", "uint8", 3, Metadata(gamma=1.8, primaries=BT2020)),
+        ("a.tif", "uint8", 4, Metadata(premultiplied=True)),
+        ("a.tif", "float32", 4, Metadata(data_channels=1)),
+        ("a.exr", "float16", 4, Metadata(gamma=1, premultiplied=True)),
+    ],
+)
+def test_relighting_by_nothing_gives_any_file_back(command, clean, name, dtype, channels, metadata):
+    pixels = np.dstack([clean // 2, clean[..., 0] | 128])[:24, :32, :channels]
+    write_image(name, Picture(convert_depth(pixels, np.dtype(dtype)), metadata))
+    assert command(f"decompose {name} -o b{name} --relight 0") == (0, [])
+    before, after = read_image(name), read_image(f"b{name}")
+    np.testing.assert_allclose(after.pixels, before.pixels, 1e-5, strict=True)
+    assert after.metadata == before.metadata

@@ -5,6 +5,7 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import intrinsic_torch as it
+from intrinsic_torch.cli.commands.denoise import Denoise
 from intrinsic_torch.cli.main import main
 from intrinsic_torch.io.folders import list_images
 from intrinsic_torch.io.images import read_image, read_pages, write_image, write_pages
@@ -73,18 +74,20 @@ def test_loss_has_to_be_asked_for(command, noisy):
     assert command("denoise a.png -o b.jpg --allow-loss") == (0, [])
 
 
-def test_many_small_files_are_batched_without_mixing_them_up(command, noisy):
+def test_many_small_files_are_batched_without_mixing_them_up(command, noisy, monkeypatch):
+    counts, compute = [], Denoise.compute
+    monkeypatch.setattr(Denoise, "compute", lambda *given: counts.append(len(given[2])) or compute(*given))
     images = [
-        noisy[number % 40 :, number // 2 :][:12, : 16 + number // 70] / np.float32(255)
+        noisy[number % 40 :, number // 2 :][:12, : 16 + number // 95] / np.float32(255)
         for number in range(100)
     ]
-    images[20] = images[20] * np.nan
+    images[97] = images[97] * np.nan
     for number, image in enumerate(images):
         write_image(f"in/{number}.tif", image)
     code, (message,) = command("denoise in -o out")
     assert (code, len(list_images("out"))) == (1, 99)
-    assert "in/20.tif" in message
-    for number in (0, 21, 69, 70, 99):
+    assert "in/97.tif" in message and max(counts) == 95
+    for number in (0, 21, 94, 95, 98):
         np.testing.assert_allclose(
             read_image(f"out/{number}.tif").pixels, it.denoise(images[number]), atol=1 / 255
         )

@@ -1,15 +1,19 @@
-import os
+import io
 import subprocess
 import sys
 
 import pytest
 
+from intrinsic_torch.cli import commands
+from intrinsic_torch.cli.main import main
 from intrinsic_torch.io.images import write_image
 
 HELP = """
-import contextlib, sys
+import contextlib, pkgutil, sys
+from intrinsic_torch.cli import commands
 from intrinsic_torch.cli.main import main
-for command in ([], ["denoise"], ["decompose"], ["learn-scene"], ["deshadow"], ["train"], ["evaluate"]):
+names = [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
+for command in ([], ["train"], ["evaluate"], *zip(names)):
     with contextlib.suppress(SystemExit):
         main([*command, "--help"])
 assert not {"torch", "numpy", "hydra", "av"} & sys.modules.keys()
@@ -18,7 +22,16 @@ assert not {"torch", "numpy", "hydra", "av"} & sys.modules.keys()
 
 def test_help_needs_nothing_heavy():
     run = subprocess.run([sys.executable, "-c", HELP], capture_output=True, text=True, check=True)
-    assert run.stdout.count("usage: intrinsic-torch") == 7
+    for name in ("[-h]", "denoise", "decompose", "learn-scene", "deshadow", "train", "evaluate"):
+        assert f"usage: intrinsic-torch {name}" in run.stdout
+
+
+def test_a_new_file_in_the_package_is_a_new_command(command, tmp_path, monkeypatch):
+    (tmp_path / "new.py").write_text(
+        "def add_command(commands): commands.add_parser('new').set_defaults(run=lambda options: 7)"
+    )
+    monkeypatch.setattr(commands, "__path__", [str(tmp_path)])
+    assert command("new") == (7, [])
 
 
 @pytest.mark.parametrize(
@@ -27,6 +40,22 @@ def test_help_needs_nothing_heavy():
         ("denoise a.png", "-o/--output"),
         ("denoise a.png -o b.png --sigma nan", "--sigma"),
         ("denoise a.png -o b.png --overwrite --skip-existing", "not allowed"),
+        ("decompose a.png -o b.png --relight 2", "from 0 to 1"),
+        ("deshadow frames", "give -o, --masks or both"),
+    ],
+)
+def test_wrong_arguments_exit_with_2(command, line, cause):
+    code, (message,) = command(line)
+    assert code == 2 and cause in message
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("deshadow . -o out.mp4 --fps 0", "--fps runs from"),
+        ("decompose a.png -o out --mask black.png", "black.png: the mask is all black"),
+        ("decompose a.png -o a.png --relight 1 --overwrite", "never overwritten"),
+        ("denoise a.png -o small.png --model small.png --overwrite", "never overwritten"),
         ("denoise a.png -o b.png --sigma 0.1", "a.png: sigma is in the image's own units"),
         ("denoise a.png -o b.png --device cuda:99", "'cuda:99' is not available"),
         ("denoise a.png -o b.png --model general", "general: a shading model"),
@@ -62,11 +91,12 @@ def test_help_needs_nothing_heavy():
 def test_a_mistake_gets_one_line_and_writes_nothing(command, photos, noisy, tmp_path, line, cause):
     photos("a.png")
     write_image(tmp_path / "small.png", noisy[:2, :3])
+    write_image(tmp_path / "black.png", 0 * noisy[:16, :24])
     (tmp_path / "empty").mkdir()
     code, (message,) = command(line)
-    assert code != 0
+    assert code == 1
     assert cause in message
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.png", "empty", "small.png"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.png", "black.png", "empty", "small.png"]
 
 
 def test_a_file_name_cannot_drive_the_terminal(command):
@@ -75,14 +105,18 @@ def test_a_file_name_cannot_drive_the_terminal(command):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "cp437"])
-def test_any_file_name_prints_in_a_windows_code_page(photos, tmp_path, encoding):
+def test_any_file_name_prints_in_a_windows_code_page(command, photos, monkeypatch, encoding):
     photos("写真.png")
-    program = "import sys; from intrinsic_torch.cli.main import main; sys.exit(main())"
-    run = subprocess.run(
-        [sys.executable, "-c", program, "denoise", "写真.png", "-o", "out"],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONIOENCODING": encoding},
-        capture_output=True,
+    monkeypatch.setattr(
+        sys, "stdout", io.TextIOWrapper(printed := io.BytesIO(), encoding, write_through=True)
     )
-    assert (run.returncode, run.stderr) == (0, b"")
-    assert rb"\u5199\u771f.png" in run.stdout
+    assert command("denoise 写真.png -o out") == (0, [])
+    assert rb"\u5199\u771f.png" in printed.getvalue()
+
+
+def test_a_run_says_what_it_wrote_or_counts_its_outcomes(command, photos, capfd):
+    photos("in/a.png", "in/b.png")
+    assert main(["decompose", "in/a.png", "-o", "out"]) == 0
+    assert capfd.readouterr().out == "wrote out/a_shading.png and out/a_albedo.png\n"
+    assert main(["decompose", "in", "missing.png", "-o", "out", "--skip-existing"]) == 1
+    assert capfd.readouterr().out.splitlines()[-1] == "3 files: 1 done, 1 skipped, 1 failed"

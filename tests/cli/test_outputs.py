@@ -89,6 +89,22 @@ def test_results_among_the_inputs_are_not_processed_again(command, photos, line,
     assert contents() == first
 
 
+def test_results_in_a_subfolder_are_no_inputs_for_another_run_unless_named(command, photos):
+    photos("in/a.png")
+    for line in ("denoise in -o in/clean", "denoise in -o out", "denoise in/clean -o again"):
+        assert command(line) == (0, [])
+    assert (contents("out").keys(), contents("again").keys()) == ({"out/a.png"}, {"again/a.png"})
+
+
+def test_inputs_of_other_kinds_are_merged_in_natural_order(command, photos):
+    photos("cover.png", "in/10.png", "in/2.png")
+    Path("in/3.pdf").touch()
+    plan = planning.Plan(other_suffixes={".pdf"})
+    plan.add_merged([Path("cover.png"), Path("in")], Path("all.pdf"))
+    assert [path.name for path in plan.jobs[0].inputs] == ["cover.png", "2.png", "3.pdf", "10.png"]
+    assert plan.protected == plan.jobs[0].inputs
+
+
 def test_originals_in_the_output_folder_are_inputs_too(command, photos):
     photos("in/a.png", "in/best/a.png")
     before = contents()

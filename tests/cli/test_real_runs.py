@@ -1,12 +1,12 @@
-"""The installed command in a process of its own: killed, out of disk, and short of memory."""
+"""The command in a process of its own: killed, out of disk, and short of memory."""
 
+import os
 import resource
 import signal
 import struct
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,25 +16,29 @@ import tifffile
 from intrinsic_torch.io.images import read_image, write_image
 
 PROGRAM = Path(sys.executable).with_name("intrinsic-torch")
+FULL_DISK = (resource.RLIMIT_FSIZE, 2000)
 
 
-def run_with_limit(line, limit, size):
-    limit_resource = partial(resource.setrlimit, limit, (size, size))
-    run = subprocess.run([PROGRAM, *line.split()], preexec_fn=limit_resource, capture_output=True, text=True)
-    return run.returncode, run.stderr.splitlines()
+def wait_for(pattern, process):
+    while not list(Path("out").glob(pattern)):
+        assert process.is_alive()
+        time.sleep(0.002)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
-def test_a_killed_run_leaves_whole_files_and_resumes(command, photos, stop):
+@pytest.mark.parametrize(
+    ("stop", "expected"),
+    [
+        (signal.SIGKILL, (-signal.SIGKILL, [])),
+        (signal.SIGTERM, (130, ["intrinsic-torch: interrupted; every file that was written is whole"])),
+    ],
+)
+def test_a_killed_run_leaves_whole_files_and_resumes(command, start, photos, stop, expected):
     names = [f"{number}.png" for number in range(40)]
     photos(*(f"in/{name}" for name in names))
-    with subprocess.Popen(
-        [PROGRAM, "denoise", "in", "-o", "out"], stderr=subprocess.PIPE, text=True
-    ) as process:
-        while process.poll() is None and not list(Path("out").glob("*.png")):
-            time.sleep(0.001)
-        process.send_signal(stop)
-        assert "Traceback" not in process.stderr.read()
+    with start("denoise in -o out") as process:
+        wait_for("*.png", process)
+        os.kill(process.pid, stop)
+        assert process.finish() == expected
     finished = {path: path.stat().st_ino for path in Path("out").glob("*.png")}
     assert 0 < len(finished) < len(names)
     assert all(read_image(path).pixels.shape == (16, 24, 3) for path in finished)
@@ -43,11 +47,12 @@ def test_a_killed_run_leaves_whole_files_and_resumes(command, photos, stop):
     assert all(path.stat().st_ino == inode for path, inode in finished.items())
 
 
-def test_a_full_disk_keeps_the_earlier_result(command, noisy):
+def test_a_full_disk_keeps_the_earlier_result(start, noisy):
     write_image("in/large.png", noisy)
     write_image("in/small.png", noisy[:4, :4])
     write_image("out/large.png", ~noisy)
-    code, (message,) = run_with_limit("denoise in -o out --overwrite", resource.RLIMIT_FSIZE, 2000)
+    with start("denoise in -o out --overwrite", FULL_DISK) as process:
+        code, (message,) = process.finish()
     assert code == 1
     assert "out/large.png: cannot write" in message
     assert sorted(path.name for path in Path("out").iterdir()) == ["large.png", "small.png"]
@@ -56,24 +61,23 @@ def test_a_full_disk_keeps_the_earlier_result(command, noisy):
 
 @pytest.fixture
 def footage(command, clean):
-    for frame in range(60):
-        light = np.where(np.arange(96) < 1.6 * frame, 0.6, 1)[:, None]
+    for frame in range(24):
+        light = np.where(np.arange(96) < 4 * frame, 0.6, 1)[:, None]
         write_image(f"frames/{frame}.png", (clean * light).astype(np.uint8))
 
 
 @pytest.mark.parametrize("line", ["deshadow frames -o out/a.mp4", "learn-scene frames -o out/a.safetensors"])
-def test_a_full_disk_leaves_no_video_or_scene(footage, line):
-    code, (message,) = run_with_limit(line, resource.RLIMIT_FSIZE, 2000)
+def test_a_full_disk_leaves_no_video_or_scene(start, footage, line):
+    with start(line, FULL_DISK) as process:
+        code, (message,) = process.finish()
     assert (code, list(Path("out").iterdir())) == (1, [])
     assert "cannot write" in message
 
 
-def test_a_killed_run_leaves_no_video(command, footage):
+def test_a_killed_run_leaves_no_video(command, start, footage):
     line = "deshadow frames -o out/a.mp4"
-    with subprocess.Popen([PROGRAM, *line.split()]) as process:
-        while process.poll() is None and not list(Path("out").glob(".*.mp4")):
-            time.sleep(0.001)
-        process.kill()
+    with start(line) as process:
+        wait_for(".*.mp4", process)
     assert {path.name[0] for path in Path("out").iterdir()} == {"."}
     assert command(line)[0] == 0
     assert [path.name for path in Path("out").iterdir()] == ["a.mp4"]
@@ -97,6 +101,12 @@ def test_false_sizes_are_refused_under_a_memory_cap(command, photos):
     with tifffile.TiffFile("in/a.tif", mode="r+") as tiff:
         for tag in ("ImageWidth", "ImageLength"):
             tiff.pages.first.tags[tag].overwrite(side)
-    code, messages = run_with_limit("denoise in -o out", resource.RLIMIT_DATA, 2**30)
-    assert (code, len(messages)) == (1, 5)
+    run = subprocess.run(
+        [PROGRAM, "denoise", "in", "-o", "out"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30)),
+        capture_output=True,
+        text=True,
+    )
+    messages = run.stderr.splitlines()
+    assert (run.returncode, len(messages)) == (1, 5)
     assert all("limit is 300 megapixels" in message or "header claims" in message for message in messages)

@@ -28,25 +28,39 @@ def files(folder="."):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+@pytest.fixture(scope="module")
+def scene():
+    return Scene.fit(FRAMES, device="cpu")
+
+
+@pytest.fixture
+def learned(command, scene):
+    scene.save("scene.safetensors")
+    return "--scene scene.safetensors"
+
+
 @pytest.fixture
 def run(command):
     write_frames("frames")
     return lambda line: command(f"{line} --device cpu")
 
 
-def test_a_folder_gives_what_python_gives_under_the_same_names(run):
+def test_a_folder_gives_what_python_gives_under_the_same_names(run, scene):
+    visited = FRAMES.copy()
+    visited[4:7, 25:45, 20:32] = (230, 20, 200)
+    write_frames("visited", visited)
     assert run("learn-scene frames -o scene.safetensors") == (0, [])
-    assert run("deshadow frames -o given --scene scene.safetensors --masks masks") == (0, [])
+    assert run("deshadow visited -o given --scene scene.safetensors --masks masks") == (0, [])
     assert run("deshadow frames -o learned") == (0, [])
-    expected = Scene.fit(FRAMES).analyse(FRAMES)
+    expected = scene.analyse(visited)
     assert np.abs(read_frames("given") - expected.normalized.astype(int)).max() <= 1
-    assert np.abs(read_frames("given") - read_frames("learned").astype(int)).max() <= 1
-    assert (read_frames("masks") != 255 * expected.foreground).mean() < 1e-3
+    assert np.abs(read_frames("learned") - scene.normalize(FRAMES).astype(int)).max() <= 1
+    assert (read_frames("masks") != 255 * expected.foreground).mean() < 1e-3 < expected.foreground.mean()
 
 
-def test_frames_become_a_video_and_a_video_a_video(run):
-    assert run("deshadow frames -o steady.mkv --fps 5") == (0, [])
-    assert run("deshadow steady.mkv -o again.mp4 --masks masks") == (0, [])
+def test_frames_become_a_video_and_a_video_a_video(run, learned):
+    assert run(f"deshadow frames -o steady.mkv --fps 5 {learned}") == (0, [])
+    assert run(f"deshadow steady.mkv -o again.mp4 --masks masks {learned}") == (0, [])
     video = Video(Path("again.mp4"))
     frames = list(video.frames(pytest.fail))
     assert flicker_left(FRAMES, np.stack([frame.picture.pixels for frame in frames])) < 0.3
@@ -55,8 +69,8 @@ def test_frames_become_a_video_and_a_video_a_video(run):
 
 
 @pytest.mark.parametrize("line", ["deshadow cut.mkv -o out.mp4", "learn-scene cut.mkv -o out.safetensors"])
-def test_what_a_cut_video_holds_is_used_and_the_run_fails(run, line):
-    run("deshadow frames -o whole.mkv")
+def test_what_a_cut_video_holds_is_used_and_the_run_fails(run, learned, line):
+    run(f"deshadow frames -o whole.mkv --exposure-only {learned}")
     Path("cut.mkv").write_bytes(Path("whole.mkv").read_bytes()[:-150])
     code, (message,) = run(line)
     assert code == 1 and "cut.mkv: the file is cut short" in message
@@ -74,10 +88,9 @@ def test_fps_times_a_raw_stream(run):
         assert container.duration == 3 * av.time_base
 
 
-def test_masks_need_no_output_but_something_must_be_asked_for(run):
+def test_masks_need_no_other_output(run):
     assert run("deshadow frames --masks masks") == (0, [])
     assert {path.parts[0] for path in files()} == {"frames", "masks"} and len(files("masks")) == 12
-    assert run("deshadow frames")[0] == 2
 
 
 @pytest.mark.parametrize(
@@ -88,27 +101,26 @@ def test_masks_need_no_output_but_something_must_be_asked_for(run):
         ("--ignore left.png", {"ignore": np.indices(FRAMES.shape[1:3])[1] < 30}),
     ],
 )
-def test_the_options_do_what_they_do_in_python(run, line, options):
+def test_the_options_do_what_they_do_in_python(run, scene, learned, line, options):
     write_image("left.png", (np.indices(FRAMES.shape[1:3])[1] < 30) * np.uint8(255))
-    assert run(f"deshadow frames -o out {line}") == (0, [])
-    expected = Scene.fit(FRAMES).normalize(FRAMES, **options)
+    assert run(f"deshadow frames -o out {learned} {line}") == (0, [])
+    expected = scene.normalize(FRAMES, **options)
+    assert np.abs(scene.normalize(FRAMES) - expected.astype(int)).max() > 5
     assert np.abs(read_frames("out") - expected.astype(int)).max() <= 1
 
 
-def test_a_videos_foreign_opening_frames_are_named_and_passed_over(run):
+def test_a_videos_foreign_opening_frames_are_named_and_passed_over(run, learned):
     foreign = data.astronaut()[:196:4, 100:360:4]
     for number, frame in enumerate([foreign] * 5 + [*FRAMES] * 2 + [foreign]):
         write_image(f"mixed/{number}.png", frame)
-    run("learn-scene frames -o scene.safetensors")
-    run("deshadow mixed -o mixed.mkv --scene scene.safetensors --strength 0")
-    for given in ("--scene scene.safetensors", ""):
+    run(f"deshadow mixed -o mixed.mkv {learned} --strength 0 --exposure-only")
+    for given in (learned, ""):
         code, (line,) = run(f"deshadow mixed.mkv -o out.mkv --overwrite {given}")
         assert code == 0 and line.endswith("frames 1-5, 30")
 
 
-def test_one_image_needs_a_scene(run):
+def test_one_image_needs_a_scene(run, learned):
     assert "at least 3 frames" in run("deshadow frames/day9/7.png -o one.png")[1][0]
-    run("learn-scene frames -o scene.safetensors")
     assert run("deshadow frames/day9/7.png -o one.png --scene scene.safetensors") == (0, [])
     assert read_image("one.png").pixels.shape == FRAMES[0].shape
 
@@ -133,9 +145,8 @@ def test_grey_and_deep_frames_keep_their_form(run):
 
 
 @pytest.mark.parametrize("other", [FRAMES[:, 2:], np.stack([data.astronaut()[:196:4, 100:360:4]] * 4)])
-def test_another_camera_is_refused_and_nothing_is_written(run, other):
+def test_another_camera_is_refused_and_nothing_is_written(run, learned, other):
     write_frames("other", other)
-    run("learn-scene frames -o scene.safetensors")
     before = files()
     code, (line,) = run("deshadow other -o out --scene scene.safetensors --masks masks")
     assert code == 1 and "other" in line and "another camera" in line
@@ -146,6 +157,7 @@ def test_another_camera_is_refused_and_nothing_is_written(run, other):
     ("line", "cause"),
     [
         ("deshadow frames -o frames --overwrite", "never overwritten"),
+        ("deshadow frames -o frames --skip-existing", "never overwritten"),
         ("deshadow frames -o out --masks frames --overwrite", "never overwritten"),
         ("learn-scene frames -o frames/day9/7.png --overwrite", "a .safetensors file"),
         ("deshadow notes.mp4 -o notes.mp4 --overwrite", "never overwritten"),
@@ -168,14 +180,24 @@ def test_a_mistake_gets_one_line_and_changes_nothing(run, line, cause):
     assert files() == before
 
 
-def test_a_run_resumes_and_never_reads_its_own_results(run):
-    line = "deshadow frames -o frames/steady --masks frames/masks"
+def test_a_run_resumes_and_never_reads_its_own_results(run, learned):
+    line = f"deshadow frames -o frames/steady --masks frames/masks {learned}"
     assert run(line) == (0, [])
     whole = files()
     Path("frames/steady/day9/8.png").unlink()
     assert run(f"{line} --skip-existing") == (0, [])
     assert files().keys() == whole.keys()
     assert np.abs(read_frames("frames/steady").std(0)).mean() < 3
+
+
+def test_several_inputs_teach_one_scene_if_their_sizes_agree(run, scene):
+    write_frames("second", FRAMES[6:])
+    write_frames("first", FRAMES[:6])
+    assert run("learn-scene first second -o both.safetensors") == (0, [])
+    np.testing.assert_allclose(Scene.load("both.safetensors").reflectance, scene.reflectance, atol=1e-3)
+    write_frames("small", FRAMES[:3, 1:])
+    code, (line,) = run("learn-scene first small -o mixed.safetensors")
+    assert code == 1 and "another camera" in line
 
 
 def test_many_cameras_each_get_their_own_and_one_failure_stops_no_other(run):

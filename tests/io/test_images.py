@@ -244,6 +244,15 @@ def test_truncated_files_get_one_line(photo_file, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+def test_a_jpeg_with_a_piece_missing_is_refused_though_it_ends_properly(tmp_path, mode):
+    Image.fromarray(PHOTO).convert(mode).save(path := tmp_path / "a.jpg", quality=95)
+    content = path.read_bytes()
+    path.write_bytes(content[:-600] + content[-100:])
+    with pytest.raises(InputError, match="damaged"):
+        read_image(path)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=25)
 @given(place=st.integers(0, 400), value=st.sampled_from([0, 1, 7, 128, 255]))

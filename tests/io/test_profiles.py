@@ -32,7 +32,7 @@ def test_encoding_clips_and_rounds():
     light = np.linspace(-0.5, 1.5, 10_000, dtype=np.float32).reshape(100, 100)
     expected = 255 * linear_to_srgb(torch.from_numpy(light / 2).clamp(0, 1)).numpy()
     pixels = np.empty((100, 100, 1), np.uint8)
-    encode_planes(light[None], b"", 0.5, out=pixels)
+    encode_planes(light[None], Metadata(), pixels, 0.5)
     assert np.abs(pixels[..., 0] - expected).max() < 0.51
 
 
@@ -43,6 +43,14 @@ def test_floats_are_not_clipped():
     np.testing.assert_allclose(
         tone_curve().decode(values), srgb_to_linear(torch.from_numpy(values)), rtol=1e-4
     )
+
+
+@pytest.mark.parametrize("curve", [curve for curve, _ in CURVES])
+@pytest.mark.parametrize(
+    "values", [np.float32([-2, -0.3, 0, 0.01, 0.7, 1, 4]), np.int16([-900, 0, 77, 32767])]
+)
+def test_other_pixel_types_invert_too(curve, values):
+    np.testing.assert_allclose(curve.encode(curve.decode(values), values.dtype), values, 1e-5, strict=True)
 
 
 def test_the_linear_profile_shows_the_same_colours():
