@@ -42,7 +42,8 @@ def run(task: Task) -> int:
             report.record(None, problem)
         jobs = list(_allowed(plan.jobs, guard, report))
         outputs = [output for job in jobs for output in job.outputs.values()]
-        remove_leftovers(outputs)
+        # Skipped outputs count too: a run may have been killed just after it finished one.
+        remove_leftovers(output for job in plan.jobs for output in job.outputs.values())
         if jobs and options.ray:
             _run_on_ray(task, jobs, report)
             remove_leftovers(outputs)  # Those of workers that died.

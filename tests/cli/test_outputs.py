@@ -8,6 +8,7 @@ from PIL import Image
 
 from intrinsic_torch.cli import planning
 from intrinsic_torch.cli.main import main
+from intrinsic_torch.io.atomic import atomic_write
 
 
 def contents(folder="."):
@@ -35,6 +36,15 @@ def test_nor_is_another_input_or_the_mask(command, photos, arguments):
     before = contents()
     assert command(f"decompose {arguments} -o . --overwrite")[0] == 1
     assert before.items() <= contents().items()
+
+
+def test_resuming_removes_the_lock_of_a_run_that_was_killed_as_it_finished_a_file(command, photos):
+    photos("a.png", "out/a.png")
+    with atomic_write("out/a.png") as temporary:
+        lock = temporary.with_suffix(".lock")
+    lock.touch()
+    assert command("denoise a.png -o out --skip-existing") == (0, [])
+    assert not lock.exists()
 
 
 def test_existing_outputs(command, photos):
