@@ -22,15 +22,20 @@ from intrinsic_torch.scene.view import (
     View,
     log_planes,
     summary,
-    working_factor,
 )
 
 MEDIAN_FRAMES, REFLECTANCE_FRAMES = 25, 48
 STRETCHES, FOLDS = 16, 4  # Time is cut into stretches, which are dealt out to the folds in turn.
 
 
-def learn(frames: Any, lights: int, window: int, device: torch.device | None) -> SceneModel:
-    sample = sample_footage(frames, lights * window, device)
+class NoViewError(InputError):
+    """Frames that are sound, but do not show one fixed view."""
+
+
+def learn(
+    frames: Any, lights: int, window: int, device: torch.device | None, live: bool = False
+) -> SceneModel:
+    sample = sample_footage(frames, lights * window, device, live)
     pictures = _without_blanks(sample.pictures)
     rough = _rough_view(pictures)
     pictures = _aligned(pictures, rough)
@@ -40,8 +45,8 @@ def learn(frames: Any, lights: int, window: int, device: torch.device | None) ->
     if reflectance is None:
         reflectance = _reflectance(lit)
     if sample.originals:
-        reflectance = _at_full_size(reflectance, sample.originals, rough)
-    model = cross_validated(View(reflectance, rough.match), pictures, [0] * len(pictures))
+        reflectance = _at_full_size(reflectance, sample.originals, rough, sample.factor)
+    model = cross_validated(View(reflectance, rough.match, sample.factor), pictures, [0] * len(pictures))
     return replace(model, white=sample.white, tensors=sample.tensors)
 
 
@@ -102,7 +107,7 @@ def _without_blanks(pictures: list[Tensor]) -> list[Tensor]:
         return pictures
     kept = [picture for picture, shows in zip(pictures, (spread >= 1).tolist(), strict=True) if shows]
     if len(kept) < FEWEST_FRAMES:
-        raise InputError(f"learning a scene takes at least {FEWEST_FRAMES} frames that are not blank")
+        raise NoViewError(f"learning a scene takes at least {FEWEST_FRAMES} frames that are not blank")
     return kept
 
 
@@ -129,14 +134,13 @@ def _aligned(pictures: list[Tensor], view: View) -> list[Tensor]:
             # Without the colours that a grey frame borrows, so that it is still known for one.
             own.append(shifted(picture, *(-step for step in alignment.drifts[0])))
     if len(own) < FEWEST_FRAMES or strangers > 0.2 * len(pictures):
-        raise InputError("the frames show more than one view: a scene is learned from one fixed camera")
+        raise NoViewError("the frames show more than one view: a scene is learned from one fixed camera")
     return own
 
 
-def _at_full_size(working: Tensor, originals: list[Tensor], view: View) -> Tensor:
+def _at_full_size(working: Tensor, originals: list[Tensor], view: View, factor: int) -> Tensor:
     """The reflectance with the finest detail of the frames, taken wherever they resemble it."""
     size = originals[0].shape[:2]
-    factor = working_factor(size)
     logs, total, weights = log_planes(working[None]), torch.tensor(1e-6), torch.tensor(1e-6)
     for index in daylight(originals):
         drift = view.align(shrink(originals[index][None].float(), factor)).drifts[0]

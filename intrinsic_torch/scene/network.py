@@ -38,7 +38,9 @@ class Prediction:
     @cached_property
     def _half_smooth(self) -> Tensor:
         """The ratio as the trusted places around each one have it."""
-        trust = self.logits[:, :1].sigmoid()
+        return self.half_smoothed(self.logits[:, :1].sigmoid())
+
+    def half_smoothed(self, trust: Tensor) -> Tensor:
         sums = halve(halve(torch.cat([self.half_ratio * trust, trust], 1)))
         sums = blur(sums, 1.3) + 0.1 * blur(sums, 5.0)
         smooth = sums[:, :-1] / (sums[:, -1:] + 0.003)
@@ -64,7 +66,7 @@ class Prediction:
         level, slope = double(self.logits[:, 2:4], self.ratio.shape[2:]).split(1, 1)
         return torch.addcmul(level, slope, magnitude(self.ratio).add_(0.03).log_().add_(1.8))
 
-    @property
+    @cached_property
     def half_foreground(self) -> Tensor:
         return self.logits[:, 2:3] + self.logits[:, 3:4] * magnitude(self.half_ratio).add_(0.03).log_().add_(
             1.8

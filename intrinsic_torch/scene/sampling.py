@@ -8,12 +8,20 @@ from torch import Tensor
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.images.filters import spatial_median, temporal_quantile
-from intrinsic_torch.images.frames import each_frame, size_text, with_colours
+from intrinsic_torch.images.frames import each_frame, with_colours
 from intrinsic_torch.images.resampling import shrink
-from intrinsic_torch.scene.view import HIGHEST, LONGEST_SIDE, LOWEST, OFFSET, log_planes, working_factor
+from intrinsic_torch.scene.view import (
+    HIGHEST,
+    LOWEST,
+    OFFSET,
+    check_sides,
+    live_factor,
+    log_planes,
+    working_factor,
+)
 
 FEWEST_FRAMES = 3
-FULL_SIZE_FRAMES = 12
+FULL_SIZE_FRAMES, LIVE_FULL_SIZE_FRAMES = 12, 4
 
 
 @dataclass
@@ -22,6 +30,7 @@ class Sample:
     """Frames in levels and half precision, at the working size."""
     originals: list[Tensor]
     """A few at full size, if that is larger."""
+    factor: int
     white: float
     tensors: bool
 
@@ -60,16 +69,14 @@ class EvenSample:
         ]
 
 
-def sample_footage(frames: Any, wanted: int, device: torch.device | None) -> Sample:
-    """From `wanted` frames to twice as many, if there are enough."""
-    working, full, count = EvenSample(2 * wanted), EvenSample(FULL_SIZE_FRAMES), 0
+def sample_footage(frames: Any, wanted: int, device: torch.device | None, live: bool) -> Sample:
+    """From `wanted` frames to twice as many, if there are enough. A `live` sample is lighter."""
+    working, count = EvenSample(2 * wanted), 0
+    full = EvenSample(LIVE_FULL_SIZE_FRAMES if live else FULL_SIZE_FRAMES)
     for index, footage in enumerate(each_frame(frames)):
         if index == 0:
-            first, factor = footage, working_factor(footage.size)
-            if max(footage.size) > LONGEST_SIDE:
-                raise InputError(
-                    f"the frames are {size_text(footage.size)}, and a side may be {LONGEST_SIDE} at most"
-                )
+            first, factor = footage, (live_factor if live else working_factor)(footage.size)
+            check_sides(footage.size)
             device = device or (footage.source.device if footage.is_tensor else torch.device("cpu"))
         count += 1
         if device and working.wants(index):
@@ -84,7 +91,7 @@ def sample_footage(frames: Any, wanted: int, device: torch.device | None) -> Sam
     pictures, originals = working.take(white), full.take(white)
     colours = max(picture.shape[2] for picture in pictures)
     pictures, originals = ([with_colours(each, colours) for each in some] for some in (pictures, originals))
-    return Sample(pictures, originals, white, first.is_tensor)
+    return Sample(pictures, originals, factor, white, first.is_tensor)
 
 
 def sample_stride(count: int, wanted: int) -> int:

@@ -24,6 +24,8 @@ from intrinsic_torch.scene.updating import Updater
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET
 
 BATCH_PIXELS = 160_000  # More at once would outgrow a processor's cache.
+LIGHTS = 64
+STRIDE = 3  # Neighbouring frames are much alike, so `update` learns from one in this many.
 
 
 class Analysis(NamedTuple):
@@ -33,7 +35,7 @@ class Analysis(NamedTuple):
     """Whether each frame shows this scene; None where it is too dark or too plain to tell."""
 
 
-class _Piece:
+class Batch:
     """A few frames, and what the model makes of them while it stays as it is."""
 
     def __init__(self, model: SceneModel, pictures: Tensor) -> None:
@@ -56,10 +58,11 @@ class Scene:
 
     def __init__(self, model: SceneModel, estimator: str, lights: int) -> None:
         """Use `Scene.fit` or `Scene.load`."""
-        self._model, self._lights = model, lights
+        self.model, self._lights = model, lights
         self._updater: Updater | None = None
+        self._updates = 0
         # A live loop asks for a frame's mask and then learns from it, which takes the same work.
-        self._latest: _Piece | None = None
+        self._latest: Batch | None = None
         self.estimator = estimator
 
     @classmethod
@@ -68,7 +71,7 @@ class Scene:
         frames: Any,
         *,
         estimator: str = "interpolation",
-        lights: int = 64,
+        lights: int = LIGHTS,
         window: int = 1,
         device: str | torch.device | None = None,
     ) -> "Scene":
@@ -80,17 +83,17 @@ class Scene:
         _check_estimator(estimator)
         if not FEWEST_LIGHTS <= lights <= MOST_LIGHTS or window < 1:
             raise InputError(f"lights runs from {FEWEST_LIGHTS} to {MOST_LIGHTS}, and window from 1")
-        with _numerics():
+        with numerics():
             model = learn(frames, lights, window, None if device is None else resolve_device(device))
         return cls(model, estimator, lights)
 
     @classmethod
     def load(cls, path: str | Path, device: str | torch.device = "cpu") -> "Scene":
-        with _numerics():
+        with numerics():
             return cls(*read_scene(path, resolve_device(device)))
 
     def save(self, path: str | Path) -> None:
-        write_scene(path, self._model, self.estimator, self._lights)
+        write_scene(path, self.model, self.estimator, self._lights)
 
     @property
     def estimator(self) -> str:
@@ -105,23 +108,23 @@ class Scene:
     @property
     def size(self) -> tuple[int, int]:
         """The frames' height and width."""
-        return self._model.view.size
+        return self.model.view.size
 
     @property
     def device(self) -> torch.device:
-        return self._model.deviation.device
+        return self.model.deviation.device
 
     @property
     def reflectance(self) -> Any:
         """The empty scene under the steady light of `normalize`: floats, laid out like one of the frames."""
-        picture = (self._model.view.reflectance - OFFSET).clamp_(min=1e-2) * (self._model.white / 255)
-        return picture.permute(2, 0, 1) if self._model.tensors else picture.squeeze(2).cpu().numpy()
+        picture = (self.model.view.reflectance - OFFSET).clamp_(min=1e-2) * (self.model.white / 255)
+        return picture.permute(2, 0, 1) if self.model.tensors else picture.squeeze(2).cpu().numpy()
 
     @property
     def eigenspace(self) -> IlluminationEigenspace:
         """The PCA of the stored log illumination images, (h, w, C) each."""
-        with _numerics():
-            return self._model.lights.eigenspace(self._model.view.logs.shape[2:])
+        with numerics():
+            return self.model.lights.eigenspace(self.model.view.logs.shape[2:])
 
     def normalize(
         self, frames: Any, *, strength: float = 1.0, exposure_only: bool = False, ignore: Any = None
@@ -151,8 +154,8 @@ class Scene:
     def gain(self, frames: Any) -> Any:
         """Each frame's camera gain. Except at night, the illumination divided by it has a median of 1."""
 
-        def gain(piece: _Piece) -> Tensor:
-            return camera_gain(piece.separation(self.estimator).light().exp().permute(0, 2, 3, 1))
+        def gain(batch: Batch) -> Tensor:
+            return camera_gain(batch.separation(self.estimator).light().exp().permute(0, 2, 3, 1))
 
         footage = self._footage(frames)
         return footage.pack_numbers(self._map(footage, gain))
@@ -174,20 +177,20 @@ class Scene:
         found: list[Tensor] = []
         offset = OFFSET / self._to_levels(footage)
 
-        def pieces() -> Iterator[Tensor]:
-            for piece in self._pieces(footage):
+        def corrected() -> Iterator[Tensor]:
+            for batch in self._batches(footage):
                 start = len(recognised)
-                recognised.extend(piece.alignment.recognised)
-                with _numerics():
+                recognised.extend(batch.alignment.recognised)
+                with numerics():
                     if masks:
-                        found.append(self._masks(piece, ignored))
-                    correction = self._correction(piece, footage.colours, strength, exposure_only)
+                        found.append(self._masks(batch, ignored))
+                    correction = self._correction(batch, footage.colours, strength, exposure_only)
                     if ignored is not None:
-                        exposure = self._correction(piece, footage.colours, strength, gain_only=True)
+                        exposure = self._correction(batch, footage.colours, strength, gain_only=True)
                         correction = torch.where(ignored, exposure, correction)
                 yield footage.read(start, len(recognised), self.device).add_(offset).mul_(correction)
 
-        normalized = footage.pack(pieces(), offset)
+        normalized = footage.pack(corrected(), offset)
         return Analysis(normalized, footage.pack_masks(found) if masks else None, recognised)
 
     def update(self, frames: Any, *, patience: int = 100) -> None:
@@ -199,25 +202,30 @@ class Scene:
             raise InputError("patience is at least one frame")
         stacked = isinstance(frames, Tensor | np.ndarray)
         verdicts: set[bool | None] = set()
-        with _numerics():
-            self._updater = self._updater or Updater(self._model, self._lights)
+        with numerics():
             for footage in [self._footage(frames)] if stacked else each_frame(frames):
                 self._check_size(footage)
                 for index in range(len(footage)):
-                    piece = self._piece(footage, index, index + 1)
-                    verdicts.update(piece.alignment.recognised)
-                    if piece.alignment.usable[0] and self._updater.wants_next():
-                        self._latest = None
-                        read = partial(self._levels, footage, index, index + 1, 1)
-                        self._updater.add(piece.alignment, piece.separation("interpolation"), read, patience)
+                    batch = self._batch(footage, index, index + 1)
+                    verdicts.update(batch.alignment.recognised)
+                    if batch.alignment.usable[0]:
+                        self._updates += 1
+                        if self._updates % STRIDE == 1:
+                            original = partial(self.levels, footage, index, index + 1, 1)
+                            self.learn_from(batch, original, patience / STRIDE)
         _check_camera(verdicts)
+
+    def learn_from(self, batch: Batch, original: Callable[[], Tensor], patience: float) -> None:
+        """One step of `update`, on a batch of one frame. See `Updater.add`."""
+        self._latest, self._updater = None, self._updater or Updater(self.model, self._lights)
+        self._updater.add(batch.alignment, batch.separation("interpolation"), original, patience)
 
     def _footage(self, frames: Any) -> Frames:
         shape = tuple(getattr(frames, "shape", ()))
         if len(shape) != 3:
             single = len(shape) == 2
         elif isinstance(frames, Tensor):
-            single = shape[0] in (3, 4) and self._model.view.reflectance.shape[2] == 3
+            single = shape[0] in (3, 4) and self.model.view.reflectance.shape[2] == 3
         else:
             single = shape[1:] != self.size and shape[2] <= 4
         return self._check_size(Frames(frames, single=single))
@@ -240,58 +248,59 @@ class Scene:
         return footage
 
     def _to_levels(self, footage: Frames) -> float:
-        return 255 / (footage.scale * self._model.white)
+        return 255 / (footage.scale * self.model.white)
 
     def _is_in_levels(self, footage: Frames) -> bool:
-        return footage.scale == 255 and self._model.white == 1
+        return footage.scale == 255 and self.model.white == 1
 
-    def _levels(self, footage: Frames, start: int, stop: int, factor: int) -> Tensor:
+    def levels(self, footage: Frames, start: int, stop: int, factor: int) -> Tensor:
+        """Some frames, made `factor` times smaller, on the scale and with the channels of the model."""
         pictures = shrink(footage.read(start, stop, self.device), factor)
         if not self._is_in_levels(footage):
             pictures.mul_(self._to_levels(footage)).clamp_(LOWEST - OFFSET, HIGHEST)
-        return with_colours(pictures, self._model.view.working.shape[2]).add_(OFFSET)
+        return with_colours(pictures, self.model.view.working.shape[2]).add_(OFFSET)
 
-    def _piece(self, footage: Frames, start: int, stop: int) -> _Piece:
-        pictures = self._levels(footage, start, stop, self._model.view.factor)
-        piece = self._latest
-        if piece is None or not torch.equal(piece.pictures, pictures):
-            piece = self._latest = _Piece(self._model, pictures)
-        return piece
+    def _batch(self, footage: Frames, start: int, stop: int) -> Batch:
+        pictures = self.levels(footage, start, stop, self.model.view.factor)
+        batch = self._latest
+        if batch is None or not torch.equal(batch.pictures, pictures):
+            batch = self._latest = Batch(self.model, pictures)
+        return batch
 
-    def _pieces(self, footage: Frames) -> Iterator[_Piece]:
+    def _batches(self, footage: Frames) -> Iterator[Batch]:
         count = max(1, cache_sized(BATCH_PIXELS, self.device) // math.prod(self.size))
         for start in range(0, len(footage), count):
-            with _numerics():
-                piece = self._piece(footage, start, min(start + count, len(footage)))
-            yield piece
+            with numerics():
+                batch = self._batch(footage, start, min(start + count, len(footage)))
+            yield batch
 
-    def _map(self, footage: Frames, use: Callable[[_Piece], Tensor]) -> Iterator[Tensor]:
-        """What `use` makes of each piece of the footage."""
+    def _map(self, footage: Frames, use: Callable[[Batch], Tensor]) -> Iterator[Tensor]:
+        """What `use` makes of each batch of the footage."""
         verdicts: set[bool | None] = set()
-        for piece in self._pieces(footage):
-            verdicts.update(piece.alignment.recognised)
-            with _numerics():
-                result = use(piece)
+        for batch in self._batches(footage):
+            verdicts.update(batch.alignment.recognised)
+            with numerics():
+                result = use(batch)
             yield result
         _check_camera(verdicts)
 
     def _correction(
-        self, piece: _Piece, colours: int, strength: float = 1.0, gain_only: bool = False
+        self, batch: Batch, colours: int, strength: float = 1.0, gain_only: bool = False
     ) -> Tensor:
-        parts = piece.separation(self.estimator)
+        parts = batch.separation(self.estimator)
         light = strength * parts.daylight() * (parts.gain if gain_only else parts.light())
-        return self._model.view.correction(piece.alignment, light, colours)
+        return self.model.view.correction(batch.alignment, light, colours)
 
-    def _masks(self, piece: _Piece, ignored: Tensor | None) -> Tensor:
-        logits = piece.separation(self.estimator).foreground()
-        masks = self._model.view.onto_frames(piece.alignment, logits.permute(0, 2, 3, 1)) > 0
-        if not all(piece.alignment.usable):
-            masks[[not usable for usable in piece.alignment.usable]] = False
+    def _masks(self, batch: Batch, ignored: Tensor | None) -> Tensor:
+        logits = batch.separation(self.estimator).foreground()
+        masks = self.model.view.onto_frames(batch.alignment, logits.permute(0, 2, 3, 1)) > 0
+        if not all(batch.alignment.usable):
+            masks[[not usable for usable in batch.alignment.usable]] = False
         return masks if ignored is None else masks & ~ignored
 
 
 @contextmanager
-def _numerics() -> Iterator[None]:
+def numerics() -> Iterator[None]:
     """Plain float32 without gradients, whatever the caller has set. What it makes outlives inference mode."""
     accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
     cpu = torch.device("cpu")

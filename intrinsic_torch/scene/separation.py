@@ -10,7 +10,6 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from intrinsic_torch.images.filters import (
     box_mean,
@@ -18,12 +17,12 @@ from intrinsic_torch.images.filters import (
     double,
     halve,
     magnitude,
-    sampled,
     soften,
 )
 from intrinsic_torch.scene.band import bounds, within_band
 from intrinsic_torch.scene.lights import Lights
 from intrinsic_torch.scene.network import Prediction, predict
+from intrinsic_torch.scene.night import daylight
 from intrinsic_torch.scene.view import OFFSET, View, log_planes
 
 ESTIMATORS = ("interpolation", "projection", "nearest")
@@ -81,9 +80,7 @@ class Separation:
     def prediction(self) -> Prediction:
         # Not a cached_property, whose lock in Python 3.11 would let one thread at a time run the network.
         if self._prediction is None:
-            # The sensor clips the frame, so the background that it is compared with is clipped too.
-            ceiling = self.frames.amax((1, 2, 3), keepdim=True).clamp_(min=-0.1)
-            background = (self._reflectance + self._estimate).clamp_(max=ceiling)
+            background = clipped_like(self._reflectance + self._estimate, self.frames)
             context = self._pattern.mean(1, keepdim=True), self._deviation
             prediction = predict(self.frames, background, *context)
             # What is in doubt is left alone, and more so where the band is too wide to protect anything.
@@ -101,23 +98,7 @@ class Separation:
         return box_mean(magnitude(self.prediction.half_ratio))
 
     def daylight(self) -> Tensor:
-        """(B, 1, 1, 1): 1 if a frame is the view under some light, falling to 0 for a night scene.
-
-        At night much of the view is too dark to see, or lamps and infrared turn its order of tones round.
-        Undoing that light would paint the day onto the night.
-        """
-        frames, view = (sampled(each, 5000) for each in (self.frames, self._reflectance))
-        block = [-(-side // 8) for side in view.shape[2:]]
-        frames, view = (F.avg_pool2d(each, block, ceil_mode=True) for each in (frames, view))
-        darkness = (view - frames).flatten(1).quantile(0.75, dim=1)
-        frames, view = (
-            (each - each.mean((2, 3), keepdim=True)).mean(1).flatten(1) for each in (frames, view)
-        )
-        reversal, change = -torch.cosine_similarity(frames, view), (frames - view).abs().mean(1)
-        # Snow reverses the tones too, but darkens nothing.
-        lamplit = _ramp(reversal, -0.3, 0.0) * _ramp(change, 0.25, 0.35) * _ramp(darkness, 0.35, 0.6)
-        night = torch.maximum(_ramp(darkness, 1.5, 2.0), lamplit)
-        return 1 - night.view(-1, 1, 1, 1)
+        return daylight(self.frames, self._reflectance)
 
     def half_light(self) -> Tensor:
         return within_band(self.half_proposal, self._variation)
@@ -131,15 +112,21 @@ class Separation:
         return light.sub_(gains).clamp_(-width, width).add_(gains)
 
     def foreground(self) -> Tensor:
-        """(B, 1, h, w) logits, without specks and streaks that are under three pixels wide."""
-        logits = self.prediction.foreground().add_(MASK_BIAS)
-        if self.gain.min() < -1:
-            # Where frame and background are both within the noise of black, nothing can be seen.
-            brightest = torch.maximum(self.frames, self.frames - self.prediction.ratio).amax(1, keepdim=True)
-            logits.masked_fill_(brightest < NEAR_BLACK, -1)
-        cores = dilate((logits <= 0).view(torch.uint8)).bitwise_xor_(1)
-        return logits.clamp_(max=dilate(cores, 5) * 100.0 - 0.1)
+        prediction = self.prediction
+        return tidied(prediction.foreground(), self.frames, prediction.ratio, dark=bool(self.gain.min() < -1))
 
 
-def _ramp(values: Tensor, low: float, high: float) -> Tensor:
-    return ((values - low) / (high - low)).clamp_(0, 1)
+def clipped_like(background: Tensor, frames: Tensor) -> Tensor:
+    """The sensor clips the frame, so the log background that it is compared with is clipped too."""
+    return background.clamp(max=frames.amax((1, 2, 3), keepdim=True).clamp_(min=-0.1))
+
+
+def tidied(logits: Tensor, frames: Tensor, ratio: Tensor, *, dark: bool) -> Tensor:
+    """The (B, 1, h, w) logits of a mask, without specks and streaks that are under three pixels wide."""
+    logits.add_(MASK_BIAS)
+    if dark:
+        # Where frame and background are both within the noise of black, nothing can be seen.
+        brightest = torch.maximum(frames, frames - ratio).amax(1, keepdim=True)
+        logits.masked_fill_(brightest < NEAR_BLACK, -1)
+    cores = dilate((logits <= 0).view(torch.uint8)).bitwise_xor_(1)
+    return logits.clamp_(max=dilate(cores, 5) * 100.0 - 0.1)

@@ -15,7 +15,7 @@ from intrinsic_torch.io.archive import read_archive, write_archive
 from intrinsic_torch.scene.learning import cross_validated
 from intrinsic_torch.scene.lights import Lights
 from intrinsic_torch.scene.separation import ESTIMATORS, SceneModel
-from intrinsic_torch.scene.view import View, working_factor
+from intrinsic_torch.scene.view import View, live_factor, working_factor
 
 FEWEST_LIGHTS, MOST_LIGHTS = 4, 512
 _LARGEST_LOG = 40.0
@@ -51,7 +51,7 @@ def read_scene(path: str | Path, device: torch.device) -> tuple[SceneModel, str,
     header = _Header(**{field.name: values[field.name] for field in fields(_Header)})
     serials = tensors.pop("serials").tolist()
     tensors = {name: each.to(device) for name, each in tensors.items()}
-    view = View(tensors["reflectance"], header.match)
+    view = View(tensors["reflectance"], header.match, _factor(tensors))
     if "backgrounds" in tensors:
         model = _from_format_1(view, tensors["backgrounds"], tensors["noise"], serials)
     else:
@@ -71,6 +71,17 @@ def _from_format_1(view: View, backgrounds: Tensor, noise: Tensor, serials: list
     model = cross_validated(view, pictures, serials)
     model.deviation = torch.maximum(model.deviation, halve(resized(noise[None, None])) / 2)
     return model
+
+
+def _factor(tensors: dict[str, Tensor]) -> int:
+    """The size of the maps shows whether the scene was learned from a live stream."""
+    shape = tensors["reflectance"].shape
+    live = "deviation" in tensors and tensors["deviation"].shape == _reduced(shape, 2 * live_factor(shape))
+    return live_factor(shape) if live else working_factor(shape)
+
+
+def _reduced(shape: Sequence[int], factor: int) -> tuple[int, ...]:
+    return tuple(-(-side // factor) for side in shape[:2])
 
 
 def _header_fault(values: dict[str, Any]) -> str | None:
@@ -97,11 +108,11 @@ def _tensor_fault(tensors: dict[str, Tensor]) -> str | None:
         "serials": ((count,), torch.int64, 0, 2**62),
     }
     if "backgrounds" in tensors:
-        working = [-(-side // working_factor(shape, _FORMAT_1_PIXELS)) for side in shape[:2]]
+        working = _reduced(shape, working_factor(shape, _FORMAT_1_PIXELS))
         layouts["backgrounds"] = ((count, *working, shape[2]), torch.float16, 0.5, 65_504)
         layouts["noise"] = (working, torch.float32, 0, _LARGEST_LOG)
     else:
-        half = [-(-side // (2 * working_factor(shape))) for side in shape[:2]]
+        half = _reduced(shape, 2 * _factor(tensors))
         layouts["lights"] = ((count, shape[2], *half), torch.float16, -_LARGEST_LOG, _LARGEST_LOG)
         layouts["deviation"] = layouts["variation"] = (half, torch.float32, 0, _LARGEST_LOG)
     if tensors.keys() != layouts.keys():

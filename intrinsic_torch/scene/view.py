@@ -6,23 +6,34 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from intrinsic_torch.errors import InputError
 from intrinsic_torch.images.filters import sampled
-from intrinsic_torch.images.frames import with_colours
+from intrinsic_torch.images.frames import size_text, with_colours
 from intrinsic_torch.images.resampling import enlarge, shifted, shrink
 from intrinsic_torch.scene.landmarks import Landmarks
 
 # A scene's pictures are in "levels": white is 255, and OFFSET is added to calm ratios in the dark.
 OFFSET = 8.0
 LOWEST, HIGHEST = 1.0, 60_000.0  # Positive, and within half precision.
-FULL_SIZE_PIXELS, WORKING_PIXELS = 260_000, 100_000
+FULL_SIZE_PIXELS, LIVE_FULL_SIZE_PIXELS, WORKING_PIXELS = 260_000, 150_000, 100_000
 LONGEST_SIDE = 16_384
 PLAIN_MISFIT = 0.1
 
 
-def working_factor(size: tuple[int, ...], most: int = WORKING_PIXELS) -> int:
+def working_factor(size: tuple[int, ...], most: int = WORKING_PIXELS, whole: int = FULL_SIZE_PIXELS) -> int:
     """Light is estimated on frames that are this many times smaller each way."""
     pixels = size[0] * size[1]
-    return 1 if pixels <= FULL_SIZE_PIXELS else math.ceil(math.sqrt(pixels / most))
+    return 1 if pixels <= whole else math.ceil(math.sqrt(pixels / most))
+
+
+def live_factor(size: tuple[int, ...]) -> int:
+    """The same for a live stream, where a camera's small stream must not cost more than its large one."""
+    return working_factor(size, whole=LIVE_FULL_SIZE_PIXELS)
+
+
+def check_sides(size: tuple[int, ...]) -> None:
+    if max(size) > LONGEST_SIDE:
+        raise InputError(f"the frames are {size_text(size)}, and a side may be {LONGEST_SIDE} at most")
 
 
 def log_planes(pictures: Tensor) -> Tensor:
@@ -57,10 +68,10 @@ class Alignment:
 class View:
     """The reflectance (H, W, C) in levels. `match` is how well this camera's frames typically fit it."""
 
-    def __init__(self, reflectance: Tensor, match: float) -> None:
+    def __init__(self, reflectance: Tensor, match: float, factor: int | None = None) -> None:
         self.reflectance, self.match = reflectance, match
         self.size = (reflectance.shape[0], reflectance.shape[1])
-        self.factor = working_factor(self.size)
+        self.factor = factor or working_factor(self.size)
         self.working = shrink(reflectance[None], self.factor)[0]
         self.logs = log_planes(self.working[None])
         self._landmarks = Landmarks(self.working)
