@@ -58,7 +58,7 @@ def open_video(path: Path) -> Iterator[Any]:
             yield container
 
 
-def video_stream(container: Any, path: Path) -> Any:
+def video_stream(container: Any, path: Path | str) -> Any:
     stream = container.streams.best("video")
     if stream is None or stream.codec_context is None:
         raise InputError(f"{path}: it holds no video that can be decoded")

@@ -78,7 +78,7 @@ class Video:
         self.matrix: int = (
             assumed_matrix(first.height, first.width) if first.colorspace == UNSPECIFIED else first.colorspace
         )
-        self._orientation = _orientation(first, self.path)
+        self._orientation = display_orientation(first, self.path)
         if self._orientation >= 5:
             self.pixel_aspect = 1 / self.pixel_aspect
         self.field_order = next((_field_order(frame) for frame in decoded if frame.interlaced_frame), None)
@@ -162,7 +162,7 @@ def _flushed_once(all_packets: Iterator[Any]) -> Iterator[Any]:
     yield av.Packet()
 
 
-def _orientation(frame: Any, path: Path) -> int:
+def display_orientation(frame: Any, path: Path | str) -> int:
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return 1
