@@ -25,13 +25,13 @@ def comparisons(settings: Settings) -> Iterator[Comparison]:
     if not settings.data or settings.quick:
         return
     root, fit = settings.data / "scenes", partial(Scene.fit, device=settings.device)
-    towers = _halved(_read(root / "towers.mp4")[60:490])
+    towers = _halved(read_frames(root / "towers.mp4")[60:490])
     yield _time_lapse(fit, "towers", towers[::5])
-    yield _time_lapse(fit, "car park", _halved(_read(root / "car_park" / "2013-04-14")[10:129:2]))
+    yield _time_lapse(fit, "car park", _halved(read_frames(root / "car_park" / "2013-04-14")[10:129:2]))
     yield _unseen(fit, towers[::10], towers[5::10])
-    yield _detail(fit, "lake", _read(root / "lake"), slice(90))
-    yield _detail(fit, "building site", _read(root / "building_site"), slice(200, None))
-    yield _exposure(fit, _halved(_read(root / "car_park" / "2013-04-14")))
+    yield _detail(fit, "lake", read_frames(root / "lake"), slice(90))
+    yield _detail(fit, "building site", read_frames(root / "building_site"), slice(200, None))
+    yield _exposure(fit, _halved(read_frames(root / "car_park" / "2013-04-14")))
     for name in CLIPS:
         yield _labelled(fit, root / "labelled" / name)
     yield _campus(fit, root / "campus")
@@ -50,26 +50,27 @@ def mask_quality(truth: np.ndarray) -> Callable[[np.ndarray], str]:
 
 
 def tidied_mog2(frames: np.ndarray, truth: np.ndarray) -> list[Contender]:
-    """Without its shadow class, then a 3×3 opening and a 7×7 closing."""
     if not find_spec("cv2"):
         return []
+    run = lambda: list(mog2_masks(frames))  # noqa: E731
+    return [Contender("OpenCV MOG2, tidied", run, mask_quality(truth), peer=True, items=len(frames))]
+
+
+def mog2_masks(frames: np.ndarray) -> Iterator[np.ndarray]:
+    """Without its shadow class, then a 3×3 opening and a 7×7 closing."""
     import cv2
 
-    def tidied(mask: np.ndarray) -> np.ndarray:
-        opened = cv2.morphologyEx((mask == 255).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-        return cv2.morphologyEx(opened, cv2.MORPH_CLOSE, np.ones((7, 7), np.uint8)).view(bool)
-
-    def run() -> list[np.ndarray]:
-        model = cv2.createBackgroundSubtractorMOG2()
-        return [tidied(model.apply(frame)) for frame in frames]
-
-    return [Contender("OpenCV MOG2, tidied", run, mask_quality(truth), peer=True, items=len(frames))]
+    model = cv2.createBackgroundSubtractorMOG2()
+    for frame in frames:
+        mask = (model.apply(frame) == 255).view(np.uint8)
+        opened = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+        yield cv2.morphologyEx(opened, cv2.MORPH_CLOSE, np.ones((7, 7), np.uint8)).view(bool)
 
 
 Fit = Callable[..., Scene]
 
 
-def _read(path: Path) -> np.ndarray:
+def read_frames(path: Path) -> np.ndarray:
     from intrinsic_torch.io.folders import list_images
     from intrinsic_torch.io.frames import ImageSequence
     from intrinsic_torch.io.video import Video
@@ -153,7 +154,7 @@ def _exposure(fit: Fit, frames: np.ndarray) -> Comparison:
 def _labelled(fit: Fit, folder: Path) -> Comparison:
     import tifffile
 
-    frames, labels = _read(folder / "frames.mp4"), tifffile.imread(folder / "masks.tif")
+    frames, labels = read_frames(folder / "frames.mp4"), tifffile.imread(folder / "masks.tif")
 
     def quality(result: tuple[np.ndarray, ...]) -> str:
         changed = metrics.objects_changed(frames, result[0], labels)
@@ -168,7 +169,7 @@ def _labelled(fit: Fit, folder: Path) -> Comparison:
 def _campus(fit: Fit, folder: Path) -> Comparison:
     from copy import deepcopy
 
-    frames, truth = _read(folder / "frames"), _read(folder / "masks") > 0
+    frames, truth = read_frames(folder / "frames"), read_frames(folder / "masks") > 0
     learned = fit(frames[:CAMPUS_UNLABELLED])
 
     def live() -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """Scene learning, lookup, normalising and `deshadow`, beside OpenCV's MOG2 and faiss."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import partial
 from importlib.util import find_spec
@@ -81,7 +81,7 @@ def _footage(settings: Settings, street: Street) -> Iterator[Comparison]:
     with TemporaryDirectory() as name:
         video, saved, out = (Path(name, file) for file in ("in.mp4", "scene.safetensors", "out.mp4"))
         repeats = 1 if settings.quick else 5
-        _write(video, [*frames] * repeats)
+        write_frames(video, [*frames] * repeats)
         shared = ("--overwrite", "--device", settings.device)
         case, count = f"a {size} frame of {len(frames) * repeats}, start-up included", len(frames) * repeats
         scene.save(saved)
@@ -94,11 +94,11 @@ def _footage(settings: Settings, street: Street) -> Iterator[Comparison]:
         yield Comparison("deshadow", case, contenders)
 
 
-def _write(path: Path, frames: list[np.ndarray]) -> None:
+def write_frames(path: Path, frames: Sequence[np.ndarray], rate: int = 30) -> None:
     from intrinsic_torch.io.frames import Frame
     from intrinsic_torch.io.picture import Picture
     from intrinsic_torch.io.video_writer import write_video
 
-    with write_video(path, (frames[0].shape[0], frames[0].shape[1]), None, Fraction(30)) as append:
+    with write_video(path, (frames[0].shape[0], frames[0].shape[1]), None, Fraction(rate)) as append:
         for number, frame in enumerate(frames):
             append(Frame(Picture(frame), number))
