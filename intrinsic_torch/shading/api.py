@@ -15,6 +15,7 @@ from intrinsic_torch.images.layouts import unpack, unpack_mask
 from intrinsic_torch.models import ModelSource, device_for, dtype_for, model_for
 from intrinsic_torch.shading.anchoring import anchored, quantile
 from intrinsic_torch.shading.model import BLACK, estimate_log_shading, known_pixels, mean_brightness
+from intrinsic_torch.shading.paper import light_writing, mended
 from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
 
 WORKING_PIXELS = {"learned": 384 * 384, "basic": 512 * 512, "multiscale": 512 * 512}
@@ -90,12 +91,18 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     # One hot pixel must not set the level against which all the others are judged.
     small = small.clamp_min(0).minimum(HIGHLIGHT_RANGE * quantile(small.amax(1, keepdim=True), known, 0.98))
     floor = BLACK * mean_brightness(small, known)
-    log_shading = estimate_log_shading(model, small, known > 0, unrolled=True)[-1]
+    writing = light_writing(small, known) if model.architecture.subject == "page" else None
+    # A page model knows dark print alone, so lighter writing is hidden from it.
+    seen = small if writing is None else small.lerp(fill_unknown(small, known * (1 - writing)), writing)
+    log_shading = estimate_log_shading(model, seen, known > 0, unrolled=True)[-1]
     if descriptor == "learned":  # A second look, upside down, cancels part of a network's error.
-        turned = estimate_log_shading(model, small.flip(2, 3), known.flip(2, 3) > 0, unrolled=True)[-1]
+        turned = estimate_log_shading(model, seen.flip(2, 3), known.flip(2, 3) > 0, unrolled=True)[-1]
         log_shading = (log_shading + turned.flip(2, 3)) / 2
     log_shading = _within_evidence(fill_unknown(log_shading, known), (small + floor).log(), known)
-    log_shading = anchored(log_shading, small, known, model.architecture.subject) * is_lit
+    if writing is None:
+        log_shading = anchored(log_shading, small, known, model.architecture.subject) * is_lit
+    else:
+        log_shading = mended(log_shading, small, floor, known, writing) * is_lit
     if small.shape == light.shape:
         return log_shading.exp()
     return enlarge_shading(log_shading, small, light, mask, floor)
