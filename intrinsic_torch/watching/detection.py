@@ -29,6 +29,7 @@ REFERENCE_FRAMES = 10  # How long one background serves as the reference for dri
 STEADY_BIAS = 0.8
 DETAIL_RATIO = 4.0
 DAYLIGHT_HUES = 0.4
+MOTION, MOVING_SHARE = 0.1, 0.03  # A change of log texture, and how much of a blob must show it.
 
 
 class Disturbance(Enum):
@@ -46,14 +47,18 @@ class Detection:
     """(1, 1, h, w), positive on objects and on ghosts."""
     frame: Tensor
     prediction: Prediction
-
     covered_for: Tensor
     """For how many frames before this one each half-size cell has been in the mask."""
+    motion: Tensor
+    """The half-size cells whose texture differs from that of the last few frames."""
+
+    def is_restless(self, box: np.ndarray) -> bool:
+        """Whether the blob in `box` changes within itself, as a standing person does and a parked car not."""
+        return self._share(self.motion, box) > MOVING_SHARE
 
     def is_ghost(self, box: np.ndarray) -> bool:
         """Whether the blob in `box` is where something has left. Then its outline is in the background."""
-        left, top, right, bottom = (box / 2).astype(int)
-        if (self.covered_for[..., top : bottom + 1, left : right + 1] > 0).float().mean() < 0.6:
+        if self._share(self.covered_for > 0, box) < 0.8:
             return False
         left, top, right, bottom = padded(box).astype(int)
         logits, frame, ratio = (
@@ -65,6 +70,12 @@ class Detection:
         now, before = ((magnitude(each - box_mean(each)) * outline).sum() for each in (frame, frame - ratio))
         return bool(before > 1.4 * now)
 
+    def _share(self, cells: Tensor, box: np.ndarray) -> float:
+        """How much of the mask in `box` lies on the true half-size `cells`."""
+        left, top, right, bottom = box.astype(int)
+        rows, columns = torch.where(self.logits[0, 0, top:bottom, left:right] > 0)
+        return float(cells[0, 0, (rows + top) // 2, (columns + left) // 2].float().mean())
+
 
 class Detector:
     """Starts from an (h, w, C) `background` in levels, which frames fit by about `match`."""
@@ -73,6 +84,7 @@ class Detector:
         self._background, self._match = log_planes(background[None]), match
         self._deviation = torch.full_like(halve(self._background)[:, :1], 0.03)
         self._covered_for = torch.zeros_like(self._deviation)
+        self._recent_texture = texture(self._background)
         self._frames, self._usual_pace = 0, 0.0
         self._take_reference()
 
@@ -92,7 +104,10 @@ class Detector:
         # In steady light, what is in doubt is more likely an object than a shadow.
         bias += STEADY_BIAS * max(0, 1 - self._usual_pace / (2 * STEADY_STEP))
         logits = objects_or_ghosts(prediction, frame, dark=self._is_dark, bias=bias)
-        return Detection(logits, frame, prediction, self._covered_for)
+        change = texture(frame).sub_(self._recent_texture)
+        self._recent_texture.add_(change, alpha=0.1)
+        motion = change.abs_() > MOTION + 2 * self._deviation
+        return Detection(logits, frame, prediction, self._covered_for, motion)
 
     def learn(self, detection: Detection, held: list[np.ndarray], settled: list[np.ndarray]) -> None:
         """Move the background towards the frame: not in `held` boxes, and all the way in `settled` ones."""
@@ -177,6 +192,12 @@ def box_cells(boxes: list[np.ndarray], like: Tensor, factor: int) -> Tensor:
         left, top, right, bottom = (padded(box) / factor).astype(int)
         cells[..., top:bottom, left:right] = True
     return cells
+
+
+def texture(logs: Tensor) -> Tensor:
+    """(1, 1, h, w) at half size: what a change of light leaves as it is."""
+    cells = halve(logs[:, logs.shape[1] // 2, None])
+    return cells - box_mean(cells)
 
 
 def coloured_share(picture: Tensor) -> float:

@@ -161,6 +161,7 @@ class Session:
             capture.number,
             self._interval,
             is_ghost=lambda blob: detection.is_ghost(blob.box),
+            is_restless=lambda blob: detection.is_restless(blob.box),
             is_object=lambda blob: scene.confirms(batch(), blob, logits, self._bias),
         )
         held = [track.blob.box for track in tracker.tracks if track.is_clear]

@@ -20,6 +20,9 @@ MOVING_SCORE, CLEAR_SCORE = 1.0, 2.7
 SPARSE_INTERVAL = 1.5  # Seconds between stills, beyond which a passer-by may be in only one.
 SHORTEST_GAP, LONGEST_GAP_SECONDS = 12, 3.0  # How long an object may be unseen: frames, and a limit in time.
 FEWEST_STANDING_FRAMES = 100
+RESTLESS_PATIENCE = (
+    12  # What moves on the spot, such as a person or a flag, is given this many times as long.
+)
 
 
 @dataclass(eq=False)
@@ -31,6 +34,7 @@ class Track:
     anchor: np.ndarray
     """The box in which it has stood since `moved_at`."""
     moved_at: int
+    still_since: int
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))
     sightings: int = 0
     misses: int = 0
@@ -105,9 +109,6 @@ class Tracker:
         self.min_area, self.patience = min_area, patience
         self.tracks: list[Track] = []
 
-    def standing_frames(self, interval: float) -> float:
-        return max(FEWEST_STANDING_FRAMES, self.patience / interval)
-
     def step(
         self,
         logits: np.ndarray,
@@ -115,6 +116,7 @@ class Tracker:
         interval: float,
         is_ghost: Callable[[Blob], bool] = lambda _: False,
         is_object: Callable[[Blob], bool] = lambda _: True,
+        is_restless: Callable[[Blob], bool] = lambda _: False,
     ) -> Changes:
         """Take frame `number`, whose (h, w) `logits` are positive on the foreground.
 
@@ -128,7 +130,9 @@ class Tracker:
         self._associate([each for each in blobs if each not in ghosts], number)
         changes, kept = Changes(ghosts=[each.box for each in ghosts]), []
         for track in self.tracks:
-            settled = not track.misses and number - track.moved_at >= self.standing_frames(interval)
+            if track.started and not track.misses and is_restless(track.blob):
+                track.still_since = number
+            settled = self._has_settled(track, number, interval)
             if settled or self._is_gone(track, number, interval):
                 changes.settled += [track.blob.box] * settled
                 changes.ended += [track] * track.started
@@ -167,13 +171,21 @@ class Tracker:
                 track.blob = Blob(box + np.tile(inwards, 2), track.blob.area, track.blob.score)
                 track.seen_at, track.misses = number, 0
         for blob in blobs:
-            self.tracks.append(track := Track(blob, number, blob.box, blob.box, number))
+            self.tracks.append(track := Track(blob, number, blob.box, blob.box, number, number))
             whole[track] = blob
         for track, blob in whole.items():
             track.see(blob, number)
 
+    def _has_settled(self, track: Track, number: int, interval: float) -> bool:
+        stood, still = number - track.moved_at, number - max(track.moved_at, track.still_since)
+        long_enough = max(still, stood / RESTLESS_PATIENCE) >= self.patience / interval
+        return not track.misses and stood >= FEWEST_STANDING_FRAMES and long_enough
+
     def _is_confirmed(self, track: Track, interval: float) -> bool:
         if track.misses or track.blob.area < self.min_area:
+            return False
+        others = (each for each in self.tracks if each.started and not each.misses)
+        if any(_holds(each.blob.box, track.blob.box) for each in others):  # It may be a limb or a bag.
             return False
         if not 0.6 < track.swelling < 1.5 and track.evidence < 4 * EVIDENCE:  # Its box is not to be trusted.
             return False

@@ -84,6 +84,22 @@ def test_a_parked_object_that_leaves_is_one_event_and_its_place_is_none(film):
     assert 12 <= start["frame"] < 20 and end["box"][0] > 100
 
 
+def test_someone_who_fidgets_on_the_spot_stays_one_event(film, scene):
+    frames = film.walk(film.empty(122), 1, [30, 40, 50, *[60] * 112, 70, 80, 90, 100, 110])
+    for number in range(4, 116):
+        frames[number, 58 + number % 16 :][:4, 62:70] = (220, 220, 40)
+    _, end = it.watch(frames, scene=scene, fps=5)
+    assert end["box"][0] > 100
+
+
+def test_the_place_that_a_thin_figure_has_left_is_no_event(film):
+    frames = film.empty(34)
+    for frame, left in zip(frames, [*[20] * 12, *range(26, 96, 6)], strict=False):
+        frame[44:80, left + 12 : left + 18] = frame[52:58, left : left + 30] = (40, 90, 200)
+    _, end = it.watch(frames, fps=5)
+    assert end["box"][0] > 80
+
+
 def test_a_restart_resumes_and_so_sees_what_came_meanwhile(film, scene):
     frames = film.walk(film.empty(10), 0, [60] * 10)
     assert kinds(frames, scene=scene) == ["start", "end"]

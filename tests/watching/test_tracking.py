@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from intrinsic_torch.watching.tracking import Tracker
 
 
-def follow(boxes, score=4.0, interval=0.2, patience=10):
+def follow(boxes, score=4.0, interval=0.2, patience=10, restless=False):
     """`boxes` has a list of (left, top, width, height) for each frame. Gives each event's two frames."""
     tracker, spans = Tracker(30, patience), {}
     for number, present in enumerate([*boxes, *[[]] * 80]):
         logits = np.full((100, 200), -5, np.float32)
         for left, top, width, height in present:
             logits[top : top + height, left : left + width] = score
-        changes = tracker.step(logits, number, interval)
+        changes = tracker.step(logits, number, interval, is_restless=lambda _: restless)
         spans |= {track: [number] for track in changes.started}
         for track in changes.ended:
             spans[track].append(number)
@@ -70,6 +70,10 @@ def test_one_frame_is_a_flicker_in_video_and_a_visit_among_stills():
 @pytest.mark.parametrize(("interval", "frames"), [(0.2, 100), (0.04, 250)])
 def test_an_object_that_stands_ends_after_its_patience(interval, frames):
     assert follow(walking([50] * (frames + 1)), interval=interval) == [[2, frames]]
+
+
+def test_what_moves_on_the_spot_is_given_longer_but_not_for_ever():
+    assert follow(walking([50] * 241), patience=4, restless=True) == [[2, 240]]
 
 
 @given(st.integers(0, 10**6))
