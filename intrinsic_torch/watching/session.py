@@ -1,9 +1,10 @@
 """One camera, from its frames to its events."""
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 import numpy as np
@@ -18,7 +19,7 @@ from intrinsic_torch.scene.reflectance import median_picture
 from intrinsic_torch.scene.sampling import FEWEST_FRAMES
 from intrinsic_torch.scene.scene import numerics
 from intrinsic_torch.scene.view import check_sides
-from intrinsic_torch.watching.detection import Detection, Detector, Disturbance
+from intrinsic_torch.watching.detection import Detector, Disturbance
 from intrinsic_torch.watching.events import Event, EventWriter
 from intrinsic_torch.watching.live_scene import LiveScene
 from intrinsic_torch.watching.options import Options
@@ -28,14 +29,14 @@ OPENING_FRAMES = 10
 SHORTEST_INTERVAL = 1 / 60
 RESIZED_FRAMES = 3  # Fewer in a row are strays, such as thumbnails among stills.
 MIN_AREA = 30  # In working pixels.
-# A disturbance that is shorter than either is a glitch, a flash or a bird.
-DISTURBED_FRAMES, DISTURBED_SECONDS = 6, 1.0
+DISTURBED_FRAMES = 5  # A shorter disturbance is a glitch or a flash.
+DISTURBED_SECONDS = 1.0  # A shorter cover or move is a bird or a gust.
 
 
 @dataclass
 class _Disturbed:
     since: int
-    pictures: deque[Tensor]
+    frames: deque[tuple[Capture, Tensor]] = field(default_factory=lambda: deque(maxlen=DISTURBED_FRAMES))
 
 
 class Session:
@@ -146,14 +147,21 @@ class Session:
         return [event for each in unseen if self._opening is None for event in self._search(each)]
 
     def _search(self, capture: Capture) -> list[Event]:
-        scene, picture = self._scene, self._scene.picture(capture)
+        picture = self._scene.picture(capture)
+        found = self._detect(capture, picture)
+        if isinstance(found, Disturbance):
+            return self._wait_out(found, capture, picture)
+        self._disturbed = None
+        return found
+
+    def _detect(self, capture: Capture, picture: Tensor) -> list[Event] | Disturbance:
+        scene, tracker = self._scene, self._tracker
         batch = cache(partial(scene.compare, picture))
         self._detector = self._detector or Detector(scene.background(batch()), scene.view.match)
         detection = self._detector.detect(picture, self._bias)
-        if not isinstance(detection, Detection):
-            return self._wait_out(detection, capture, picture)
-        self._disturbed = None
-        logits, tracker = self._without_ignored(detection.logits[0, 0].cpu().numpy()), self._tracker
+        if isinstance(detection, Disturbance):
+            return detection
+        logits = self._without_ignored(detection.logits[0, 0].cpu().numpy())
         if self._options.min_area is not None:
             tracker.min_area = self._options.min_area / scene.view.factor**2
         changes = tracker.step(
@@ -161,40 +169,43 @@ class Session:
             capture.number,
             self._interval,
             is_ghost=lambda blob: detection.is_ghost(blob.box),
-            is_restless=lambda blob: detection.is_restless(blob.box),
             is_object=lambda blob: scene.confirms(batch(), blob, logits, self._bias),
+            is_restless=lambda blob: detection.is_restless(blob.box),
         )
         held = [track.blob.box for track in tracker.tracks if track.is_clear]
-        settled = changes.settled
-        self._detector.learn(detection, held, settled + changes.ghosts)
-        if not self._covered and (settled or scene.is_due(capture)):
-            scene.update(batch(), capture, settled)
+        self._detector.learn(detection, held, changes.settled + changes.ghosts)
+        if not self._covered and (changes.settled or scene.is_due(capture)):
+            scene.update(batch(), capture, changes.settled)
             if scene.is_outdated and self._opening is None:
                 self._opening = []
         return self._writer.objects(changes, capture, scene.view.factor)
 
     def _wait_out(self, disturbance: Disturbance, capture: Capture, picture: Tensor) -> list[Event]:
         """If the disturbance lasts, say what has happened and start from the new background."""
-        disturbed = self._disturbed = self._disturbed or _Disturbed(
-            capture.number, deque(maxlen=DISTURBED_FRAMES)
-        )
-        disturbed.pictures.append(picture[0])
-        lasted = (capture.number - disturbed.since) * self._interval
-        if len(disturbed.pictures) < DISTURBED_FRAMES or lasted < DISTURBED_SECONDS:
+        disturbed = self._disturbed = self._disturbed or _Disturbed(capture.number)
+        disturbed.frames.append((capture, picture))
+        if len(disturbed.frames) < DISTURBED_FRAMES:
             return []
-        self._disturbed, was_covered = None, self._covered
         batch = self._scene.compare(picture)
-        recognised = batch.alignment.recognised[0]
-        self._covered = disturbance is Disturbance.COVER
+        recognised, covered = batch.alignment.recognised[0], disturbance is Disturbance.COVER
         elsewhere = recognised is False or (recognised is None and disturbance is Disturbance.VIEW)
-        if elsewhere and not self._covered and not self._scene.shows_more(batch):
-            return [*self._end_all(), self._moved(capture, "view")]
-        self._detector = Detector(median_picture(list(disturbed.pictures)), self._scene.view.match)
-        if self._covered == was_covered:
+        moved = elsewhere and not covered and not self._scene.shows_more(batch)
+        if (moved or covered) and (capture.number - disturbed.since) * self._interval < DISTURBED_SECONDS:
             return []
-        if was_covered:
-            return [self._writer.camera("back", capture.number, capture)]
-        return [*self._end_all(), self._writer.camera("moved", capture.number, capture, cause="covered")]
+        if moved:
+            return [*self._end_all(), self._moved(capture, "view")]
+        self._disturbed, was_covered, self._covered = None, self._covered, covered
+        background = median_picture([picture[0] for _, picture in disturbed.frames])
+        self._detector = Detector(background, self._scene.view.match)
+        if covered:
+            news = self._writer.camera("moved", capture.number, capture, cause="covered")
+            return [] if was_covered else [*self._end_all(), news]
+        first, _ = disturbed.frames[0]
+        events = [self._writer.camera("back", first.number, first)] if was_covered else []
+        # Whoever has set off a lamp is in these frames.
+        for found in itertools.starmap(self._detect, disturbed.frames):
+            events += [] if isinstance(found, Disturbance) else found
+        return events
 
     def _moved(self, capture: Capture, cause: str) -> Event:
         self._opening, self._detector, self._disturbed, self._covered = [], None, None, False

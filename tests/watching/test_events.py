@@ -155,6 +155,14 @@ def test_dusk_and_infrared_are_no_events_and_objects_are_still_found(film, scene
     assert np.abs(255 * scene.reflectance - film.view()).mean() < 3
 
 
+@pytest.mark.parametrize("switch", [3, 9])
+def test_a_crossing_is_followed_through_a_switch_to_infrared(film, scene, switch):
+    frames = film.empty(32)
+    frames[switch:] = frames[switch:, ..., :1] * np.linspace(0.3, 1, 128)[:, None]
+    start, end = it.watch(film.walk(frames, 3, range(0, 120, 10)), scene=scene, fps=25)
+    assert start["frame"] <= 6 and end["box"][0] > 100 and end["frame"] < 30
+
+
 def test_a_scene_that_was_learned_at_night_gives_way_to_the_day(film, tmp_path, monkeypatch):
     monkeypatch.setattr(live_scene, "UPDATE_FRAMES", 1)
     frames = np.concatenate([film.empty(10)[..., :1].repeat(3, 3) // 2, film.empty(32)])
