@@ -4,14 +4,17 @@ defaults:
   - override /data: paper
 
 kind: paper_shading
+compare: [basic]
 crop_size: 96
 boost:
   n_experts: 400
   bandwidth: 60
   samples: 200000
+  random_share: 0.5
+  ridge: 2
 train:
   steps: 100
   batch_size: 4
   learning_rate: 0.1
   warmup_steps: 0
-  validate_every: 25
+  validate_every: 50

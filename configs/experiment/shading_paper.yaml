@@ -1,6 +1,6 @@
 # @package _global_
 # The paper's table and its three criteria, beside a learned descriptor on the same images.
-# Add data=mit for the MIT objects, over both folds.
+# Add data=real_paper for photographs of paper, or data=mit for the MIT objects, each over both folds.
 defaults:
   - shading
   - _self_

@@ -36,6 +36,17 @@ class Pair:
             self, observed=target if self.kind == "clean" else change(self.observed), target=target
         )
 
+    def cropped(self, rows: slice, columns: slice = slice(None)) -> "Pair":
+        mask, albedo = (None if each is None else each[:, rows, columns] for each in (self.mask, self.albedo))
+        return replace(self.map(lambda image: image[:, rows, columns]), mask=mask, albedo=albedo)
+
+    def within_mask(self) -> "Pair":
+        """Cropped to the bounds of a mask that is not empty."""
+        if self.mask is None:
+            return self
+        rows, columns = (self.mask[0].any(axis).nonzero() for axis in (1, 0))
+        return self.cropped(*(slice(int(each[0]), int(each[-1]) + 1) for each in (rows, columns)))
+
     def as_batch(self) -> "Batch":
         """A batch of one, with a mask even if the pair has none."""
         mask = torch.ones_like(self.observed[:1], dtype=torch.bool) if self.mask is None else self.mask

@@ -6,7 +6,6 @@ Files that differ only in role and format belong together.
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor
@@ -94,8 +93,7 @@ def _strip(pair: Pair, split: str) -> Pair:
     rows = slice(round(top * pair.target.shape[1]), round(bottom * pair.target.shape[1]))
     if rows.stop - rows.start < 2:
         raise InputError(f"{pair.name}: too small to share between training and testing; add more images")
-    mask = None if pair.mask is None else pair.mask[:, rows]
-    return replace(pair.map(lambda image: image[:, rows]), mask=mask)
+    return pair.cropped(rows)
 
 
 def _each_alone(folder: Path) -> Examples:

@@ -8,16 +8,17 @@ from intrinsic_torch.data.batches import Batch, Crops, Pair, Sampler
 from intrinsic_torch.shading.model import log_input
 
 
-def log_crops(pairs: Sequence[Pair], size: int, device: torch.device, colour: bool = False) -> Sampler:
-    """Draws crops of log images and their grey log shading, prepared as `decompose` prepares its input."""
-    logs = []
-    for pair in pairs:
-        batch = pair.as_batch()
-        observed = batch.observed.expand(-1, 3, -1, -1) if colour else batch.observed.mean(1, keepdim=True)
-        log_image, known, _ = log_input(observed, batch.mask)
-        log_shading, known, _ = log_input(batch.target.mean(1, keepdim=True), known > 0)
-        logs.append(Pair(pair.name, log_image[0], log_shading[0], known[0] > 0))
-    crops = Crops(logs, device)
+def in_logs(pair: Pair, colour: bool = False) -> Pair:
+    """The log image and its grey log shading, prepared as `decompose` prepares its input."""
+    batch = pair.as_batch()
+    observed = batch.observed.expand(-1, 3, -1, -1) if colour else batch.observed.mean(1, keepdim=True)
+    log_image, known, _ = log_input(observed, batch.mask)
+    log_shading, known, _ = log_input(batch.target.mean(1, keepdim=True), known > 0)
+    return Pair(pair.name, log_image[0], log_shading[0], known[0] > 0)
+
+
+def log_crops(pairs: Sequence[Pair], size: int, device: torch.device) -> Sampler:
+    crops = Crops([in_logs(pair) for pair in pairs], device)
     return lambda count, generator: crops.sample(count, size, generator)
 
 

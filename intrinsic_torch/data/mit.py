@@ -5,7 +5,6 @@ from pathlib import Path
 from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.downloads import PublicSet
 from intrinsic_torch.data.splits import choose, read_pixels
-from intrinsic_torch.errors import InputError
 
 MIT = PublicSet.on_github(
     "mit", "bhushan23/SIRFS", "bed9e590a18db1a56f057ee49cf05edeaa80ff9e", "data/MIT-Berkeley-Laboratory"
@@ -23,10 +22,17 @@ def mit(split: str, root: str | Path | None = None, *, fold: int = 1, all_lights
 
     `all_lights` adds each training object under ten more lights, named like `box/light01`.
     """
-    if fold not in FOLDS:
-        raise InputError(f"the MIT fold must be 1 or 2, not {fold}")
     objects = choose(split, train=FOLDS[fold], validation=VALIDATION, test=FOLDS[3 - fold])
     return mit_objects(objects, root, all_lights=all_lights and split == "train")
+
+
+def real_paper(split: str, root: str | Path | None = None, *, fold: int = 1) -> list[Pair]:
+    """The two crumpled, scribbled sheets, in grey. Sheet `fold` trains and validates, and the other tests."""
+    sheet, shots = choose(
+        split, train=(fold, range(9)), validation=(fold, [9]), test=(3 - fold, [0, 1, 4, 7])
+    )
+    pairs = mit_objects((f"paper{sheet}",), root, all_lights=True)  # `diffuse`, then the lights by number
+    return [pairs[shot].within_mask().map(lambda image: image.mean(0, keepdim=True)) for shot in shots]
 
 
 def mit_objects(

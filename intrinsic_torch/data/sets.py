@@ -11,7 +11,7 @@ from torch import Tensor
 from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.documents import documents
 from intrinsic_torch.data.folder import denoising_folder, marker_folder, shading_folder
-from intrinsic_torch.data.mit import mit
+from intrinsic_torch.data.mit import mit, real_paper
 from intrinsic_torch.data.open_photos import clean_photos, open_photos
 from intrinsic_torch.data.photos import bsd, bsd_paper, embedded_photos, public_photos
 from intrinsic_torch.data.polyu import polyu
@@ -37,7 +37,7 @@ class DataConfig:
     split: str = one_of("test", SPLITS)  # the one that is scored
     limit: int | None = positive(None)  # use only this many examples of each split
     linear: bool = False  # your own shading images are in linear light, whatever their profiles say
-    fold: int = one_of(1, (1, 2))  # MIT: the fold to train on; the other is the test set
+    fold: int = one_of(1, (1, 2))  # MIT and real paper: the fold to train on; the other is the test set
     all_lights: bool = False  # MIT: also train on each object's ten other lights
 
 
@@ -99,6 +99,7 @@ DATA_SETS = {
         "public",
         shading=lambda data, split: mit(split, data.root, fold=data.fold, all_lights=data.all_lights),
     ),
+    "real_paper": DataSet("public", shading=lambda data, split: real_paper(split, data.root, fold=data.fold)),
     "documents": DataSet("own", scoring=lambda data, split, subject: documents(data.root)),
     "marker": DataSet("own", shading=lambda data, split: marker_folder(split, data.root, linear=data.linear)),
     "folder": DataSet(

@@ -48,6 +48,8 @@ class BoostSettings:
 class BoostedConfig(ExperimentConfig):
     boost: BoostSettings = field(default_factory=BoostSettings)
     train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)  # of the weights
+    # Beyond the paper: gradients train the prototypes and coefficients along with the weights.
+    refine_experts: bool = False
     crop_size: int = bounded(128, 8, 4096)
 
 
@@ -154,8 +156,8 @@ def learn_weights(
     label: str,
     score: Callable[[int], dict[str, float]],
 ) -> None:
-    """Train α alone, in place. `score(step)` gives the validation scores to plot."""
-    only_stage(model).experts.alpha.requires_grad_()
+    """Train α, and any refinement, in place. `score(step)` gives the validation scores to plot."""
+    only_stage(model).experts.requires_grad_(config.refine_experts).alpha.requires_grad_()
     fit(
         model,
         task.loss,
@@ -209,7 +211,7 @@ def _log_errors(booster: Booster, held_out: tuple[Tensor, Tensor], run: Run, lab
         "validation": booster.criterion.loss(estimates, booster.criterion.encode(targets)).mean(),
     }
     run.dashboard.scalars(
-        {f"{label}/loss/{name}": float(each) for name, each in errors.items()}, len(booster)
+        {f"boosting_{label}/loss/{name}": float(each) for name, each in errors.items()}, len(booster)
     )
 
 

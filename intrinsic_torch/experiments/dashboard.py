@@ -6,11 +6,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from intrinsic_torch.io.atomic import atomic_write
+from intrinsic_torch.io.images import write_image
+
+# Charts that lay a phase's training and validation loss over each other.
+_LOSS_CHARTS = {
+    "boosting": ["Multiline", ["boosting_experts/loss/"]],
+    "gradient descent": ["Multiline", ["(weights|training)/loss/"]],
+}
 
 
 class Dashboard:
@@ -30,6 +37,19 @@ class Dashboard:
         )
         return SummaryWriter(str(self.folder), flush_secs=10)
 
+    def begin(self, settings: Mapping[str, object]) -> None:
+        """Record the run's hyperparameters, so that TensorBoard can set runs side by side."""
+        if self.enabled:
+            from torch.utils.tensorboard.summary import hparams
+
+            plain = {
+                key: each if isinstance(each, int | float) else str(each) for key, each in settings.items()
+            }
+            # `add_hparams` would start a run of its own, apart from the curves.
+            _, session, _ = hparams(plain, {})
+            self._writer.file_writer.add_summary(session)
+            self._writer.add_custom_scalars({"loss": _LOSS_CHARTS})
+
     def scalars(self, values: Mapping[str, float], step: int = 0) -> None:
         if self.enabled:
             for name, value in values.items():
@@ -42,9 +62,13 @@ class Dashboard:
     def figure(self, name: str, figure: Any, step: int = 0) -> None:
         """Show a `matplotlib.figure.Figure`, and save it as `figures/<name>.png`."""
         if self.enabled:
-            with atomic_write(self.folder / "figures" / f"{name}.png") as temporary:
-                figure.savefig(temporary)
-            self._writer.add_figure(name, figure, step)
+            from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+            canvas = FigureCanvasAgg(figure)
+            canvas.draw()
+            pixels = np.asarray(canvas.buffer_rgba())[..., :3]
+            write_image(self.folder / "figures" / f"{name}.png", pixels)
+            self._writer.add_image(name, pixels, step, dataformats="HWC")
 
     def pictures(self, name: str, columns: Mapping[str, Sequence[Tensor]], step: int = 0) -> None:
         """A figure with a titled column for each entry. Images are `(C, H, W)`, shown from 0 to 1."""

@@ -56,16 +56,21 @@ def fit(
         plot(values | ({"solver_steps": sum(steps)} if steps else {}), step)
 
     @torch.no_grad()
-    def validate(step: int) -> None:
+    def plot_held_out_loss(step: int) -> None:
         size = settings.batch_size
         parts = [held_out[start : start + size] for start in range(0, len(held_out), size)]
-        mean_loss = fmean([float(loss(model, part)) for part in parts], [len(part) for part in parts])
-        scores = {f"validation/{name}": value for name, value in score(step).items()}
-        plot({"loss/validation": mean_loss} | scores, step)
+        losses = [float(loss(model, part)) for part in parts]
+        plot({"loss/validation": fmean(losses, [len(part) for part in parts])}, step)
+
+    def validate(step: int) -> None:
+        plot_held_out_loss(step)
+        plot({f"validation/{name}": value for name, value in score(step).items()}, step)
         if stages:
             run.dashboard.histogram(f"{phase}/alpha", stages[-1].experts.alpha.abs(), step)
 
     checkpoint = run.state_folder / f"{phase}.pt"
+    if run.is_main and not checkpoint.exists():
+        plot_held_out_loss(0)
     return trainer.train(
         model,
         batches,

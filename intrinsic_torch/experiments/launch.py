@@ -107,10 +107,10 @@ class Job:
         module, config = experiment_of(self.command, composed)
         folder, is_main = Path(HydraConfig.get().runtime.output_dir), worker_rank() == 0
         run = Run(folder, _device(config.device), Dashboard(folder, is_main), is_main)
-        run.record_config(self.command, config)
-        run.say(f"Running {config.name} on {run.device}, in {folder}")
         torch.manual_seed(config.seed)
         try:
+            run.record_config(self.command, config)
+            run.say(f"Running {config.name} on {run.device}, in {folder}")
             run.report(getattr(module, self.command)(config, run))
         except KeyboardInterrupt:
             if self.command == "train" and is_main:

@@ -55,6 +55,7 @@ class Run:
             self._require_same_settings(path, config)
         if self.is_main:
             write_bytes(path, as_yaml(config).encode())
+        self.dashboard.begin(dict(_flatten(dataclasses.asdict(config))))
 
     def report(self, metrics: Metrics) -> None:
         """Write `metrics.json` and print it as a table."""

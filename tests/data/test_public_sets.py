@@ -7,7 +7,7 @@ from PIL import Image
 
 from intrinsic_torch.data import open_photos, sidd
 from intrinsic_torch.data.downloads import PublicSet
-from intrinsic_torch.data.mit import FOLDS, mit, mit_objects
+from intrinsic_torch.data.mit import FOLDS, mit, mit_objects, real_paper
 from intrinsic_torch.data.photos import bsd_paper, embedded_photos
 from intrinsic_torch.data.polyu import polyu
 from intrinsic_torch.data.splits import SPLITS
@@ -59,6 +59,14 @@ def test_the_other_lights_multiply_back_to_their_photos(public_data):
     for pair in relit:
         inside = pair.mask[0]
         torch.testing.assert_close((pair.target * pair.albedo).mean(0)[inside], pair.observed.mean(0)[inside])
+
+
+def test_real_paper_tests_on_the_other_sheet(public_data):
+    train, validation, test = (real_paper(split, public_data, fold=2) for split in SPLITS)
+    assert [pair.name for pair in train[::8] + validation] == ["paper2", "paper2/light08", "paper2/light09"]
+    assert [pair.name for pair in test] == ["paper1", "paper1/light01", "paper1/light04", "paper1/light07"]
+    (whole,) = mit_objects(("paper1",), public_data)
+    assert torch.equal(test[0].observed[test[0].mask], whole.observed.mean(0, keepdim=True)[whole.mask])
 
 
 def test_only_odd_sidd_images_are_listed_and_their_splits_do_not_meet(monkeypatch):

@@ -9,15 +9,21 @@ from intrinsic_torch.experiments.main import main
 from intrinsic_torch.training import trainer
 
 TINY = ["stage.widths=[8,8]", "stage.blocks=[1,1]", "gauge_width=4", "crop=32", "train.warmup_steps=2"]
-EMBEDDED = ["data=photos", "data.limit=1", "sigmas=[25]", "crops_of_each_kind=2"]
+QUICK = ["sigmas=[25]", "crops_of_each_kind=0", "train.batch_size=4"]
 
 
 @pytest.mark.parametrize("name", ["grey", "colour"])
-def test_a_short_run_of_a_shipped_experiment_learns_to_denoise(name, run, tmp_path):
-    steps = ["train.steps=130", "train.learning_rate=0.01"]
-    scores = run("train", tmp_path, f"experiment={name}", *TINY, *EMBEDDED, *steps)
+def test_a_short_run_of_a_shipped_experiment_learns_to_denoise(name, run, own_photos, curve, tmp_path):
+    steps = ["train.steps=80", "train.learning_rate=0.015", "bulk=40", "crops_of_each_kind=1", "init=null"]
+    scores = run("train", tmp_path, f"experiment={name}", *TINY, *own_photos, *QUICK, *steps)
     assert {"psnr_photons", "psnr_stars", "psnr_halftone"} < scores["model"].keys()
     assert scores["model"]["psnr_25"] > scores["input"]["psnr_25"] + 4
+    before, after = curve(tmp_path, "training/loss/validation")
+    assert after < 0.9 * before
+    level, derivatives = (
+        load_model(tmp_path / "model.safetensors").stages[0].experts.alpha.tensor_split([1], 1)
+    )
+    assert level.min() >= 1 >= derivatives.max() and derivatives.min() < 0.9
 
 
 @pytest.mark.parametrize("setting", ["train.momentum=1", "train.expert_speed=0", "stage.feature_gain=0"])
@@ -26,8 +32,8 @@ def test_a_setting_that_cannot_work_is_named(setting, tmp_path, capsys):
     assert setting.split(".")[1].split("=")[0] in capsys.readouterr().err
 
 
-def test_an_interrupted_run_resumes_to_the_same_model(run, tmp_path, monkeypatch):
-    overrides = ["experiment=grey", *TINY, *EMBEDDED, "crops_of_each_kind=0", "bulk=2", "device=cpu"]
+def test_an_interrupted_run_resumes_to_the_same_model(run, own_photos, tmp_path, monkeypatch):
+    overrides = ["experiment=grey", *TINY, *own_photos, *QUICK, "bulk=2", "device=cpu"]
     overrides += ["train.steps=6", "train.checkpoint_seconds=0"]
     run("train", tmp_path / "unbroken", *overrides)
     save = trainer._State.save
@@ -56,7 +62,7 @@ def test_fine_tuning_on_two_noisy_shots_learns_the_noise_of_one(run, tmp_path):
     for index in range(5):
         for role in ("first", "second"):
             Image.fromarray(shot(index)).save(tmp_path / f"pairs/{index}_{role}.png")
-    settings = ["channels=1", "crop=32", "train.steps=60", "train.learning_rate=0.001"]
+    settings = ["channels=1", "crop=32", "train.steps=60", "train.batch_size=4", "train.learning_rate=0.001"]
     scores = run(
         "train", tmp_path / "run", "experiment=finetune", f"data.root={tmp_path / 'pairs'}", *settings
     )
@@ -65,8 +71,10 @@ def test_fine_tuning_on_two_noisy_shots_learns_the_noise_of_one(run, tmp_path):
 
 
 @pytest.mark.parametrize(("experiment", "channels"), [("colour", 3), ("finetune", 1)])
-def test_a_grey_init_gains_colour_unless_it_is_being_fine_tuned(experiment, channels, run, tmp_path):
-    settings = [*EMBEDDED, "crops_of_each_kind=0", "crop=32", "train.batch_size=1", "train.steps=0"]
+def test_a_grey_init_gains_colour_unless_it_is_being_fine_tuned(
+    experiment, channels, run, own_photos, tmp_path
+):
+    settings = [*own_photos, *QUICK, "sigmas=[]", "crop=32", "train.batch_size=1", "train.steps=0"]
     run("train", tmp_path, f"experiment={experiment}", "init=grey", *settings)
     model, grey = load_model(tmp_path / "model.safetensors"), load_model("grey")
     assert model.architecture.channels == channels

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from intrinsic_torch.data.batches import concatenate
 from intrinsic_torch.data.synthetic import held_out
 from intrinsic_torch.data.synthetic.paper import simple_shapes
 from intrinsic_torch.experiments.main import main
@@ -20,23 +19,15 @@ TINY = [
 ]
 
 
-def test_training_on_generated_pages_lowers_the_loss_on_others(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(learned_shading, "bsd", lambda split, _: learned_shading.embedded_photos(split))
+def test_training_on_generated_pages_lowers_the_loss_on_others(run, curve, tmp_path, monkeypatch):
+    photos = learned_shading.embedded_photos("validation")
+    monkeypatch.setattr(learned_shading, "bsd", lambda *_: photos)
     monkeypatch.setattr(held_out, "SIDE", 48)
-    settings = [
-        "experiment=document",
-        "data.limit=2",
-        *TINY,
-        "train.learning_rate=0.01",
-    ]
-    pages = concatenate([pair.as_batch() for pair in held_out.generated_pairs("page", "test", 12)])
-    losses = []
-    for steps in (0, 60):
-        run("train", tmp_path / str(steps), *settings, f"train.steps={steps}")
-        model = load_model(tmp_path / f"{steps}/model.safetensors")
-        losses.append(learned_shading.loss(model, pages).item())
-    assert model.architecture.subject == "page"
-    assert losses[1] < 0.8 * losses[0]
+    settings = ["data.limit=2", *TINY, "bulk=20", "train.learning_rate=0.01", "train.steps=60"]
+    run("train", tmp_path, "experiment=document", *settings)
+    assert load_model(tmp_path / "model.safetensors").architecture.subject == "page"
+    before, after = curve(tmp_path, "training/loss/validation")
+    assert after < 0.8 * before
 
 
 def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(run, tmp_path):
@@ -53,7 +44,7 @@ def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(run, t
     settings = ["crop=48", "train.steps=40", "train.learning_rate=0.01", f"init={model}"]
     tuned = run("train", tmp_path / "tuned", "experiment=shading_finetune", *data, *settings)
     assert tuned["before"]["mse"] == pytest.approx(first["model"]["mse"], rel=0.01)
-    assert tuned["model"]["mse"] < tuned["before"]["mse"]
+    assert tuned["model"]["mse"] < 0.9 * tuned["before"]["mse"]
 
 
 @pytest.mark.parametrize(

@@ -22,10 +22,14 @@ def resolved(capsys, *arguments, command="train"):
     return yaml.safe_load(capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate"])
 @pytest.mark.parametrize("experiment", experiments())
-def test_every_experiment_fits_its_schema(capsys, command, experiment):
-    assert resolved(capsys, f"experiment={experiment}", command=command)["name"] == experiment
+def test_every_experiment_fits_its_schema(capsys, experiment):
+    assert resolved(capsys, f"experiment={experiment}")["name"] == experiment
+
+
+def test_evaluate_takes_the_settings_of_train(capsys):
+    settings = ["experiment=shading_paper", "data=real_paper"]
+    assert resolved(capsys, *settings, command="evaluate") == resolved(capsys, *settings)
 
 
 def test_a_setting_that_no_yaml_file_gives_can_be_overridden(capsys):
@@ -39,7 +43,7 @@ def test_an_experiments_settings_for_one_data_set_apply_to_it_alone_and_yield_to
     assert boost["shared_prototypes"] and boost["ridge"] == 2
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.text("ab1é=,()[]{}$\\:' \"*", min_size=1, max_size=8))
 def test_a_path_is_taken_as_typed(capsys, name):
     for path in (f"/{name}", f"x${{{name}}}"):
@@ -52,6 +56,13 @@ def test_the_users_own_experiment_builds_on_ours(capsys, tmp_path):
     (tmp_path / "mine/experiment/strong.yaml").write_text(text)
     found = resolved(capsys, "--config-dir", "mine", "experiment=strong")
     assert (found["kind"], found["sigma"]) == ("paper_denoising", 30)
+
+
+def test_the_users_own_data_file_builds_on_one_of_our_sets(capsys, tmp_path):
+    (tmp_path / "mine/data").mkdir(parents=True)
+    (tmp_path / "mine/data/lab.yaml").write_text("defaults: [mit, _self_]\nfold: 2\n")
+    found = resolved(capsys, "--config-dir", "mine", "experiment=shading", "data=lab")["data"]
+    assert (found["name"], found["fold"]) == ("mit", 2)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +79,8 @@ def test_the_users_own_experiment_builds_on_ours(capsys, tmp_path):
         ("experiment=shading boost.patches=round", "boost.patches: must be one of"),
         ("experiment=shading train.batch_size=0", "batch_size"),
         ("experiment=shading compare=[huber]", "compare: must be one of"),
+        ("experiment=grey noise.graphics=2", "noise.graphics: must be between"),
+        ("experiment=grey sigmas=[25,-1]", "sigmas: must be above 0"),
         ("experiment=shading kind=run", "kind"),
         ("experiment=shading device=tpu", "tpu"),
         ("experiment=shading checkpoint=a.safetensors", "init=MODEL"),

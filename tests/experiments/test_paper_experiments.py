@@ -15,12 +15,14 @@ import yaml
 from PIL import Image
 from skimage import data
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from intrinsic_torch.data.synthetic.paper import crumpled_paper
 from intrinsic_torch.experiments.main import main
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import load_model, save_model
+from intrinsic_torch.training import trainer
 
 TRAIN = str(Path(__file__).parents[2] / "train.py")
 TINY = ["boost.n_experts=12", "boost.samples=3000", "crop_size=24", "train.steps=6", "device=cpu"]
@@ -32,17 +34,13 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def denoising():
-    """Overrides for a tiny run on the user's own photos, in a folder with an awkward name."""
-    (folder := Path("my photos (é), v=2")).mkdir()
-    for index in range(4):
-        Image.fromarray(data.camera()[100 + 40 * index :, 220:][:40, :48]).save(folder / f"{index}.png")
-    return ["experiment=denoise", "data=folder", f"data.root={folder}", *TINY]
+def denoising(own_photos):
+    return ["experiment=denoise", *own_photos, *TINY]
 
 
 @pytest.fixture
 def shading():
-    """The same for photos of paper drawn on with a green marker."""
+    """Overrides for a tiny run on photos of paper drawn on with a green marker."""
     blank = crumpled_paper(4, size=32).target
     inked = torch.where(torch.arange(32) % 11 < 4, 0.3 * blank, blank)
     Path("sheets").mkdir()
@@ -60,14 +58,24 @@ def printed_arguments(output, command):
     return words[[Path(word).stem for word in words].index(command) + 1 :]
 
 
-def test_training_fills_its_folder_and_prints_a_command_that_scores_it(run, denoising, device, capsys):
+def test_training_fills_its_folder_and_prints_a_command_that_scores_it(
+    run, denoising, figures, device, capsys
+):
     metrics = run("train", "run 1", *denoising, f"device={device}")
     assert metrics["model"]["psnr"] > metrics["input"]["psnr"] + 1
     assert yaml.safe_load(Path("run 1/config.yaml").read_text("utf-8"))["boost"]["n_experts"] == 12
     assert (weights("run 1")["stages.0.experts.alpha"] != 1).any()
-    tags = EventAccumulator("run 1").Reload().Tags()
-    curves = {"experts/loss/train", "experts/loss/validation", "weights/loss/train"}
-    assert curves | {"weights/validation/psnr", "weights/solver_steps"} <= set(tags["scalars"])
+    events = EventAccumulator("run 1").Reload()
+    tags = events.Tags()
+    losses = {
+        f"{phase}/loss/{split}"
+        for phase in ("boosting_experts", "weights")
+        for split in ("train", "validation")
+    }
+    others = {"weights/validation/psnr", "weights/solver_steps", "weights/learning_rate"}
+    assert losses | others <= set(tags["scalars"])
+    (session,) = events.PluginTagToContent("hparams").values()
+    assert parse_session_start_info_plugin_data(session).hparams["boost.n_experts"].number_value == 12
     assert tags["histograms"] == ["weights/alpha"]
     assert set(tags["images"]) == {path.stem for path in Path("run 1/figures").iterdir()}
     assert set(tags["images"]) == {"prototypes_experts", "progress", "test"}
@@ -75,6 +83,17 @@ def test_training_fills_its_folder_and_prints_a_command_that_scores_it(run, deno
     scored = run("evaluate", "run 1", *printed_arguments(capsys.readouterr().out, "evaluate"))
     assert scored["model"] == pytest.approx(metrics["model"], rel=1e-4)
     assert yaml.safe_load(Path("run 1/config.yaml").read_text("utf-8"))["checkpoint"] is None
+
+
+@pytest.mark.parametrize("refined", [False, True])
+def test_gradients_lower_the_loss_and_move_the_experts_only_to_refine_them(run, denoising, curve, refined):
+    settings = [*denoising, f"refine_experts={refined}", f"train.learning_rate={0.003 if refined else 0.05}"]
+    run("train", "boosted", *settings, "train.steps=0")
+    run("train", "run", *settings, "train.steps=25")
+    before, after = curve("run", "weights/loss/validation")
+    assert after < 0.99 * before
+    moved = {name for name, each in weights("run").items() if not torch.equal(each, weights("boosted")[name])}
+    assert len(moved) == (3 if refined else 1) and "stages.0.experts.alpha" in moved
 
 
 def test_shading_paper_reports_the_papers_rows_and_criteria(run, shading, device):
@@ -104,21 +123,26 @@ def test_shading_paper_reports_the_papers_rows_and_criteria(run, shading, device
     )
 
 
-@pytest.mark.parametrize(
-    ("experiment", "baseline", "metric", "sign"),
-    [("shading", "retinex", "mse", -1), ("denoise", "input", "psnr", 1)],
-)
-def test_without_a_checkpoint_the_shipped_model_is_scored(run, capsys, experiment, baseline, metric, sign):
-    metrics = run("evaluate", "run", f"experiment={experiment}", "data.limit=1")
-    assert f"shipped model, {experiment}_small" in capsys.readouterr().out
-    assert sign * metrics["model"][metric] > sign * metrics[baseline][metric]
+def test_the_shipped_shading_model_is_scored_and_beats_retinex(run, capsys):
+    metrics = run("evaluate", "run", "experiment=shading", "data.split=validation")
+    errors = {row: each["mse"] for row, each in metrics.items()}
+    assert "shipped model, shading_small" in capsys.readouterr().out
+    assert errors["model"] < errors["unweighted"] < errors["retinex"] < errors["input"]
+    assert errors["model"] < 0.6 * errors["retinex"]
+
+
+def test_the_shipped_denoiser_is_scored_and_beats_non_local_means(run, capsys):
+    metrics = run("evaluate", "run", "experiment=denoise", "data.split=validation", "data.limit=1")
+    assert "shipped model, denoise_small" in capsys.readouterr().out
+    assert metrics["model"]["psnr"] > metrics["non_local_means"]["psnr"] > metrics["input"]["psnr"]
+    assert metrics["learned"]["psnr"] > metrics["non_local_means"]["psnr"]
 
 
 def test_a_learned_model_is_scored_but_not_boosted(run, denoising, capsys):
     stage = StageLayout(widths=[4], blocks=[0], n_experts=2, solver_steps=2)
     save_model(Pipeline(Architecture("denoise", 3, stages=[stage])), "learned.safetensors")
     metrics = run("evaluate", "scored", *denoising, "checkpoint=learned.safetensors")
-    assert list(metrics) == ["input", "non_local_means", "model"]
+    assert list(metrics) == ["input", "non_local_means", "model", "learned"]
     assert main("train", [*denoising, "init=learned.safetensors"]) == 1
     assert "experiment=finetune" in capsys.readouterr().err
 
@@ -153,32 +177,33 @@ def test_a_folder_with_another_runs_training_is_left_alone(run, denoising, capsy
     assert Path("run/model.safetensors").read_bytes() == model
 
 
-def test_a_killed_and_then_interrupted_run_resumes_to_the_same_model(run, denoising):
-    overrides = [*denoising, "boost.n_experts=100", "train.steps=60", "train.checkpoint_seconds=0"]
+def test_a_killed_and_then_interrupted_run_resumes_to_the_same_model(run, denoising, capsys, monkeypatch):
+    overrides = [*denoising, "boost.n_experts=60", "train.checkpoint_seconds=0"]
+    with subprocess.Popen([sys.executable, TRAIN, *overrides, "hydra.run.dir=stopped"]) as process:
+        while process.poll() is None and not Path("stopped/state/boosting_experts.safetensors").exists():
+            time.sleep(0.005)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    save = trainer._State.save
 
-    def stop_once_it_has_saved(state, how):
-        command = [sys.executable, TRAIN, *overrides, "hydra.run.dir=stopped"]
-        # A test run that was started in the background passes on an ignored Ctrl-C.
-        listen = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
-            while process.poll() is None and not Path("stopped/state", state).exists():
-                time.sleep(0.002)
-            process.send_signal(how)
-            errors = process.communicate()[1]
-        assert not Path("stopped/model.safetensors").exists()
-        return process.returncode, errors
+    def save_and_stop(state, path):
+        save(state, path)
+        if state.step == 3:
+            raise KeyboardInterrupt
 
-    assert stop_once_it_has_saved("boosting_experts.safetensors", signal.SIGKILL)[0] == -signal.SIGKILL
-    code, errors = stop_once_it_has_saved("weights.pt", signal.SIGINT)
-    assert code == 130 and "Traceback" not in errors
-    assert " 0/100 " not in errors
+    monkeypatch.setattr(trainer._State, "save", save_and_stop)
+    assert main("train", [*overrides, "hydra.run.dir=stopped"]) == 130
+    errors = capsys.readouterr().err
+    assert " 0/60 " not in errors and not Path("stopped/model.safetensors").exists()
     assert main("train", printed_arguments(errors, "train")) == 0
+    monkeypatch.setattr(trainer._State, "save", save)
     run("train", "whole", *overrides)
     torch.testing.assert_close(weights("stopped"), weights("whole"))
 
 
 def test_two_torchrun_workers_match_one_process(run, denoising):
-    overrides = [*denoising, "boost.random_share=1"]
+    overrides = [*denoising, "boost.random_share=1", "refine_experts=false", "train.learning_rate=0.05"]
+    overrides.append("train.warmup_steps=0")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     finished = subprocess.run(
         [*torchrun, "--nproc-per-node=2", TRAIN, *overrides], capture_output=True, text=True

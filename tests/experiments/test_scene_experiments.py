@@ -11,7 +11,9 @@ SMALL = [
 ]
 
 
-def test_eigenspace_gives_the_papers_table_and_figures_and_a_scene_that_scores_the_same(run, tmp_path):
+def test_eigenspace_gives_the_papers_table_and_figures_and_a_scene_that_scores_the_same(
+    run, figures, tmp_path
+):
     trained = run("train", tmp_path / "train", *SMALL)
     assert (
         trained["interpolation"]["flicker_left"]
@@ -20,8 +22,8 @@ def test_eigenspace_gives_the_papers_table_and_figures_and_a_scene_that_scores_t
     )
     table = [row for name, row in trained.items() if name.startswith("lookup")]
     assert table[-1]["ratio"] >= 0.99 and table[0]["compression"] > table[-1]["compression"] > 1
-    figures = {path.stem for path in (tmp_path / "train" / "figures").iterdir()}
-    assert figures == {"coordinates", "cumulative_ratio", "lookup", "normalised"}
+    drawn = {path.stem for path in (tmp_path / "train" / "figures").iterdir()}
+    assert drawn == {"coordinates", "cumulative_ratio", "lookup", "normalised"}
     model = tmp_path / "train" / "model.safetensors"
     assert Scene.load(model).size == (48, 64)
     assert (
@@ -43,14 +45,14 @@ def test_eigenspace_takes_a_folder_of_grey_frames(run, tmp_path):
     assert scores["interpolation"]["flicker_left"] < 0.5
 
 
-def test_the_light_network_learns_from_scratch_and_the_shipped_one_is_better(run, tmp_path):
+def test_the_light_network_learns_from_scratch_and_the_shipped_one_is_better(run, curve, tmp_path):
     small = ["experiment=foreground", "data=photos", "crop=48", "crops=96", "train.warmup_steps=3"]
-    untrained, trained = (
-        run("train", tmp_path / str(steps), *small, f"train.steps={steps}")["network"] for steps in (0, 60)
-    )
-    assert trained["f_measure"] > untrained["f_measure"] + 0.1
+    trained = run("train", tmp_path, *small, "train.steps=60", "train.batch_size=8")
+    before, after = curve(tmp_path, "training/loss/validation")
+    assert after < 0.8 * before
+    assert trained["network"]["light_error"] < 0.9 * trained["no light, threshold"]["light_error"]
     shipped = run("evaluate", tmp_path / "score", *small, "data.split=validation")
-    assert shipped["network"]["f_measure"] > trained["f_measure"] + 0.1
+    assert shipped["network"]["f_measure"] > trained["network"]["f_measure"] + 0.1
     assert shipped["network"]["light_error"] < shipped["no light, threshold"]["light_error"] / 2
     assert (
         shipped["network"]["light_error_in_objects"]

@@ -60,6 +60,19 @@ def test_an_interrupted_run_ends_where_an_unbroken_one_does(tmp_path):
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), atol=0, rtol=0)
 
 
+def test_the_hook_runs_before_the_first_step_and_after_every_one():
+    model, seen = small_model(), []
+    alpha = model.stages[0].experts.alpha
+
+    def watched_loss(model, batch):
+        seen.append(alpha.detach().clone())
+        return loss(model, batch)
+
+    batches, settings = seeded_batches(noise, 8, 0, CPU), TrainSettings(steps=3)
+    train(model, batches, watched_loss, settings, after_step=lambda: alpha.data.fill_(2))
+    assert len(seen) == 3 and (torch.stack([*seen, alpha]) == 2).all()
+
+
 def test_one_bad_batch_is_survived_but_divergence_is_an_error():
     batches = seeded_batches(noise, 8, 0, CPU)
 

@@ -60,12 +60,11 @@ class Measured:
 
 def _cut_out(pair: Pair) -> Tensor:
     """Image, shading and mask as seven planes, within the mask's bounds."""
-    mask = torch.ones_like(pair.observed[:1], dtype=torch.bool) if pair.mask is None else pair.mask
-    image, shading = ((each * mask).clamp_min(0).expand(3, -1, -1) for each in (pair.observed, pair.target))
-    if not (image.any() and shading.any()):
+    batch = pair.as_batch()
+    if not all((each * batch.tensors()["mask"] > 0).any() for each in (batch.observed, batch.target)):
         raise InputError(f"{pair.name}: its image or its shading is black inside the mask")
-    rows, columns = (mask[0].any(axis).nonzero() for axis in (1, 0))
+    *images, mask = (each[0] for each in pair.within_mask().as_batch().tensors().values())
+    image, shading = ((each * mask).clamp_min(0).expand(3, -1, -1) for each in images)
     planes = torch.cat([image / image.max(), shading / image.max(), mask])
-    planes = planes[:, rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
     size = [max(length * SIDE // max(*planes.shape[1:], SIDE), 1) for length in planes.shape[1:]]
     return F.interpolate(planes[None], size, mode="bilinear", antialias=True)[0]

@@ -5,6 +5,7 @@ import random
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -52,10 +53,11 @@ def make_stock(photos: Sequence[Tensor], device: torch.device, sheets: int = 96,
     return Stock(text, squares, _flatten(squares))
 
 
+@lru_cache(maxsize=4)
 def text_sheets(
     count: int, seed: int = 0, smallest: float = SMALLEST_TYPE, largest: float = LARGEST_TYPE
 ) -> Tensor:
-    """Ink coverage `(count, 1, SIDE, SIDE)`, from the smallest type size, in pixels, to the largest."""
+    """Read-only ink coverage `(count, 1, SIDE, SIDE)`, from the smallest type, in pixels, to the largest."""
     dice = random.Random(seed)
     sizes = torch.logspace(math.log10(smallest), math.log10(largest), count).tolist()
     return torch.stack([_text_sheet(size, dice) for size in sizes])

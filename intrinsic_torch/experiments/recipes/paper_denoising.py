@@ -70,6 +70,7 @@ def _score(model: Pipeline, pairs: Sequence[Pair], config: Config, run: Run) -> 
     if boosted.is_boosted(model):
         methods["unweighted"] = partial(denoise, sigma=sigma, model=boosted.without_weights(model))
     methods["model"] = partial(denoise, sigma=sigma, model=model)
+    methods["learned"] = partial(denoise, sigma=sigma)  # the shipped model that `denoise` uses by default
     return score_denoisers(methods, with_noise(pairs, config.sigma * GREY_LEVEL), run, config.data.split)
 
 

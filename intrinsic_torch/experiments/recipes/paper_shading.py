@@ -37,7 +37,7 @@ class Config(boosted.BoostedConfig):
     compare: list[str] = one_of([], _VARIANTS)  # noqa: RUF009
     learned_steps: int = positive(3000)
     contrast_jitter: float = bounded(0.0, 0, 2)  # see `with_random_contrast`
-    both_folds: bool = False  # MIT: repeat with the folds swapped, and report the mean
+    both_folds: bool = False  # of MIT or real paper: repeat with the folds swapped, and report the mean
 
     @property
     def image_error(self) -> str:
@@ -48,7 +48,7 @@ def train(config: Config, run: Run) -> Metrics:
     model, metrics = _train_and_score(config, run, prefix="")
     if run.is_main:
         save_model(model, run.model_path)
-    if not (config.both_folds and config.data.name == "mit"):
+    if not (config.both_folds and config.data.name in ("mit", "real_paper")):
         return metrics
     swapped = replace(config, data=replace(config.data, fold=3 - config.data.fold))
     _, others = _train_and_score(swapped, run, prefix=f"fold{swapped.data.fold}_")
