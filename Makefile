@@ -23,7 +23,7 @@ bench: .venv/.bench
 
 .venv/.dev: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev,onnx,ray,sweep]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,onnx,ray,render,sweep]'
 	touch $@
 
 .venv/.bench: .venv/.dev

@@ -15,6 +15,7 @@ from intrinsic_torch.data.mit import mit, real_paper
 from intrinsic_torch.data.open_photos import clean_photos, open_photos
 from intrinsic_torch.data.photos import bsd, bsd_paper, embedded_photos, public_photos
 from intrinsic_torch.data.polyu import polyu
+from intrinsic_torch.data.renders import Renders
 from intrinsic_torch.data.sidd import sidd
 from intrinsic_torch.data.splits import SPLITS
 from intrinsic_torch.data.street import Street
@@ -39,6 +40,7 @@ class DataConfig:
     linear: bool = False  # your own shading images are in linear light, whatever their profiles say
     fold: int = one_of(1, (1, 2))  # MIT and real paper: the fold to train on; the other is the test set
     all_lights: bool = False  # MIT: also train on each object's ten other lights
+    photos: str | None = None  # renders: your copy of the open photos, which are otherwise downloaded
 
 
 class DataSet:
@@ -66,6 +68,10 @@ def _open_pairs(data: DataConfig, split: str, grey: bool) -> list[Pair]:
     return [pair for each in both for pair in each if pair is not None]
 
 
+def _generated(data: DataConfig, split: str, subject: str) -> list[Pair]:
+    return generated_pairs(subject, split, data.limit or 16)
+
+
 def _embedded_bytes(_: DataConfig, split: str) -> list[Tensor]:
     return [(255 * each.observed).round().byte().expand(3, -1, -1) for each in embedded_photos(split)]
 
@@ -85,15 +91,17 @@ DATA_SETS = {
     "paper": DataSet("built in", shading=lambda _, split: paper_and_shapes(split)),
     "street": DataSet("built in", footage=lambda _, street: street()),
     # Public, since training prints the Berkeley photos on its pages and scenes.
-    "generated": DataSet(
-        "public", scoring=lambda data, split, subject: generated_pairs(subject, split, data.limit or 16)
-    ),
+    "generated": DataSet("public", scoring=_generated),
+    "renders": DataSet("own", scoring=lambda data, split, subject: Renders(data.root, split).pairs()),
     "bsd": DataSet("public", denoising=lambda data, split, grey: bsd(split, data.root, grey=grey)),
     "bsd_paper": DataSet("public", denoising=lambda data, split, grey: bsd_paper(split, data.root)),
     "set12": DataSet("public", denoising=_set12),
     "polyu": DataSet("public", denoising=lambda data, split, grey: polyu(split, data.root)),
     "open": DataSet(
-        "public", denoising=_open_pairs, photos=lambda data, split: open_photos(split, data.root, data.limit)
+        "public",
+        denoising=_open_pairs,
+        scoring=_generated,
+        photos=lambda data, split: open_photos(split, data.root, data.limit),
     ),
     "mit": DataSet(
         "public",

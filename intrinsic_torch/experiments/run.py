@@ -72,7 +72,7 @@ class Run:
             raise InputError(f"{self.folder}: it already holds a model or training state: {advice}")
         before = dict(_flatten(yaml.safe_load(path.read_bytes())))
         for key, value in _flatten(yaml.safe_load(as_yaml(config))):
-            if key not in ("device", "data.root") and before.get(key, value) != value:
+            if key not in ("device", "data.root", "data.photos") and before.get(key, value) != value:
                 raise InputError(
                     f"{self.folder}: it holds a run with {key}={before[key]}, not {value}: "
                     f"resume with the same settings, or {advice}"

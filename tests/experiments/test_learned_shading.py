@@ -54,6 +54,8 @@ def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(run, t
         ("train", ["experiment=document", "data=documents"], "for scoring"),
         ("train", ["experiment=document", "data=paper"], "never see"),
         ("train", ["experiment=general", "data=generated"], "no measured examples"),
+        ("train", ["experiment=document", "mix.traced_scenes=1"], "go with data=renders"),
+        ("train", ["experiment=general", "data=renders", "data.root=."], "no view is there"),
     ],
 )
 def test_settings_that_cannot_work_are_explained(tmp_path, capsys, command, overrides, cause):

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 
 from intrinsic_torch.data.batches import Batch, Sampler, concatenate
+from intrinsic_torch.data.renders import Renders
 from intrinsic_torch.data.synthetic.canvas import Canvas
 from intrinsic_torch.data.synthetic.measured import Measured
 from intrinsic_torch.data.synthetic.pages import pages
@@ -31,6 +32,9 @@ class Mix:
     measured: float = bounded(0.0, 0)
     recoloured: float = bounded(0.0, 0)
     repainted: float = bounded(0.0, 0)
+    # These two draw on path-traced views: any view, and the close-ups' objects alone.
+    traced_scenes: float = bounded(0.0, 0)
+    traced_objects: float = bounded(0.0, 0)
     # Rendering costs more than photographing, so each picture is shot this many times, turned each time.
     takes: int = bounded(4, 1, 8)
 
@@ -42,8 +46,14 @@ class Mix:
     def needs_examples(self) -> bool:
         return self.measured + self.recoloured + self.repainted > 0
 
+    @property
+    def needs_renders(self) -> bool:
+        return self.traced_scenes + self.traced_objects > 0
 
-def mixed_pictures(mix: Mix, size: int, stock: Stock | None, examples: Measured | None) -> Sampler:
+
+def mixed_pictures(
+    mix: Mix, size: int, stock: Stock | None, examples: Measured | None, renders: Renders | None = None
+) -> Sampler:
     """A function that makes so many `size`-pixel pictures with their shading, kind after kind."""
     kinds: list[tuple[float, Render, Shoot]] = []
     if stock is not None:
@@ -59,6 +69,11 @@ def mixed_pictures(mix: Mix, size: int, stock: Stock | None, examples: Measured 
         ]
     if stock is not None and examples is not None:
         kinds += [(mix.repainted, partial(examples.repainted, stock=stock), _studio_shot)]
+    if renders is not None:
+        kinds += [
+            (mix.traced_scenes, renders.scenes, finished_shot),
+            (mix.traced_objects, renders.objects, _studio_shot),
+        ]
     if not any(share for share, _, _ in kinds):
         raise InputError("mix: at least one share must be above 0")
     ends = torch.tensor([share for share, _, _ in kinds], dtype=torch.float64).cumsum(0)

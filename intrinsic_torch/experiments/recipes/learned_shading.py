@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from intrinsic_torch.data.batches import Batch, Pair, Sampler, held_out_batch, seeded_batches
+from intrinsic_torch.data.open_photos import open_photos
 from intrinsic_torch.data.photos import bsd, embedded_photos
-from intrinsic_torch.data.sets import load, sets_for, shading_pairs
+from intrinsic_torch.data.renders import Renders
+from intrinsic_torch.data.sets import DataConfig, load, sets_for, shading_pairs
 from intrinsic_torch.data.synthetic.measured import Measured
 from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
 from intrinsic_torch.data.synthetic.stock import make_stock
@@ -26,6 +28,7 @@ from intrinsic_torch.shading.model import CONTEXT_PLANES, estimate_log_shading
 from intrinsic_torch.shading.page_scores import blurred_background
 from intrinsic_torch.training import trainer
 
+_MOST_OPEN_PHOTOS = 500  # of each set; a photo takes 1.6 MB on the training device
 PAGE_BASELINES: dict[str, ShadingEstimator] = {
     "input": lambda image, _: torch.ones_like(image),
     "blurred_background": lambda image, _: blurred_background(image),
@@ -113,17 +116,29 @@ def _pictures(config: Config, split: str, device: torch.device) -> Sampler:
     name, mix = config.data.name, config.mix
     if name == "documents":
         raise InputError("data: the documents set is for scoring; train on your own pairs with data=folder")
-    if name == "generated" and mix.needs_examples:
-        raise InputError("mix: data=generated has no measured examples to show, recolour or repaint")
-    if name != "generated" and not mix.needs_examples:
+    has_examples = name not in sets_for("scoring")
+    if mix.needs_examples and not has_examples:
+        raise InputError(f"mix: data={name} has no measured examples to show, recolour or repaint")
+    if has_examples and not mix.needs_examples:
         raise InputError(f"mix.measured: at 0, training would never see data={name}")
-    examples = Measured(shading_pairs(config.data, split), device) if mix.needs_examples else None
-    stock = None
-    if mix.needs_stock:
-        photos = bsd(split, config.data.root) if name in ("mit", "generated") else embedded_photos(split)
-        sheets, seed = (96, 0) if split == "train" else (24, 1)
-        stock = make_stock([photo.target for photo in photos], device, sheets, seed)
-    return mixed_pictures(mix, config.crop, stock, examples)
+    if mix.needs_renders != (name == "renders"):
+        raise InputError(
+            "mix.traced_scenes, mix.traced_objects: these go with data=renders, which needs one of them"
+        )
+    examples = Measured(shading_pairs(config.data, split), device) if has_examples else None
+    renders = Renders(str(config.data.root), split) if mix.needs_renders else None
+    sheets, seed = (96, 0) if split == "train" else (24, 1)
+    stock = make_stock(_photos(config.data, split), device, sheets, seed) if mix.needs_stock else None
+    return mixed_pictures(mix, config.crop, stock, examples, renders)
+
+
+def _photos(data: DataConfig, split: str) -> list[Tensor]:
+    """For the generators to paint with."""
+    if data.name in ("open", "renders"):
+        root = data.root if data.name == "open" else data.photos
+        return [each / 255 for each in open_photos(split, root, _MOST_OPEN_PHOTOS)]
+    pairs = bsd(split, data.root) if data.name in ("mit", "generated") else embedded_photos(split)
+    return [each.target for each in pairs]
 
 
 def _pairs(config: Config, split: str) -> list[Pair]:

@@ -1,0 +1,1 @@
+"""Path-traced rooms, streets and objects, whose albedo is known exactly."""

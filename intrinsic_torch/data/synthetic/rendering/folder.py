@@ -1,0 +1,40 @@
+"""Fill a folder with views. Each follows from the seed and its number, so a stopped run can go on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from intrinsic_torch.data.renders import view_path
+from intrinsic_torch.data.synthetic.rendering.furniture import Piece
+from intrinsic_torch.data.synthetic.rendering.layouts import LAYOUTS
+from intrinsic_torch.data.synthetic.rendering.tracing import traced_views
+from intrinsic_torch.data.synthetic.rendering.workshop import Workshop
+from intrinsic_torch.data.synthetic.stock import make_stock
+
+VIEWS_OF_A_LAYOUT = 4
+
+
+def render_folder(
+    folder: Path,
+    views: int,
+    pieces: Sequence[Piece],
+    photos: Sequence[Tensor],
+    side: int,
+    samples: int,
+    seed: int,
+) -> None:
+    """Render whichever of the first `views` the folder lacks. `photos` become pictures and textures."""
+    stock = make_stock(photos, torch.device("cpu"), sheets=24)
+    with tqdm(total=views, unit="view", disable=None) as progress:
+        for index, first in enumerate(range(0, views, VIEWS_OF_A_LAYOUT)):
+            build, count = LAYOUTS[index % len(LAYOUTS)], min(VIEWS_OF_A_LAYOUT, views - first)
+            paths = [view_path(folder, index, build.__name__, number) for number in range(count)]
+            if not all(path.exists() for path in paths):
+                layout = build(Workshop((seed, index), pieces, stock))
+                for path, view in zip(paths, traced_views(layout, count, side, samples), strict=True):
+                    if not path.exists():
+                        view.save(path)
+            progress.update(count)
