@@ -1,5 +1,7 @@
 """Bringing images of any range to the one that the models were trained on."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -16,7 +18,7 @@ def _sampled_blocks(images: Tensor) -> Tensor:
     """Blocks spread evenly over each image, side by side: all of them, if the image is small."""
     for axis in (2, 3):
         length = images.shape[axis]
-        count = torch.sym_min((length + _BLOCK - 1) // _BLOCK, _MOST_BLOCKS_ACROSS)
+        count = cast(int, torch.sym_min((length + _BLOCK - 1) // _BLOCK, _MOST_BLOCKS_ACROSS))
         starts = torch.arange(count, device=images.device) * torch.sym_max(length, _BLOCK * count) // count
         places = starts[:, None] + torch.arange(_BLOCK, device=images.device)
         images = images.index_select(axis, places.flatten().clamp_max(length - 1))

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 import av
+import av.filter
 
 
 def chain(like: Any, time_base: Fraction, **filters: str) -> Any:
