@@ -110,9 +110,10 @@ def _decoded(container: Any, source: Source, stall: float = float("inf")) -> Ite
     step, previous, seen = rate.denominator / rate.numerator, None, time.monotonic()
     moment: float = -step
     for frame in _frames(container, stream):
+        # Sound or damaged packets keep a connection busy, and a read that times out may flush a last frame.
+        if time.monotonic() - seen > stall:
+            raise TimeoutError
         if frame is None:
-            if time.monotonic() - seen > stall:  # Sound or damaged packets keep the connection busy.
-                raise TimeoutError
             continue
         stamp = None if is_raw else frame.time
         moment += (
