@@ -1,4 +1,4 @@
-"""Running `watch`: for each source, one thread that decodes and one that follows its session."""
+"""Running `watch`. Each source has a thread that decodes and one that writes; workers do the rest."""
 
 import itertools
 import json
@@ -35,6 +35,7 @@ from intrinsic_torch.watching.pictures import save_picture
 from intrinsic_torch.watching.session import Session
 
 MOST_WORKERS = 4  # More would only queue for the interpreter's lock.
+LEARNERS = 2  # Learning a scene takes seconds and much memory, so it has a few threads of its own.
 REPORT_SECONDS = 60.0
 
 
@@ -54,9 +55,10 @@ def watch_sources(texts: list[str], options: Namespace) -> int:
     try:
         with (
             ThreadPoolExecutor(min(threads, MOST_WORKERS)) as workers,
+            ThreadPoolExecutor(LEARNERS) as learners,
             ThreadPoolExecutor(len(sources)) as each,
         ):
-            runs = [each.submit(watcher.run, workers) for watcher in watchers]
+            runs = [each.submit(watcher.run, workers, learners) for watcher in watchers]
             while wait(runs, 0.2).not_done:
                 if output.is_closed:
                     stop()
@@ -92,9 +94,8 @@ class _Output:
                 print(json.dumps(fields), flush=True)
             except OSError:
                 self.is_closed = True
-                os.dup2(
-                    os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-                )  # Python flushes again at exit.
+                # Python flushes again at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _Watcher:
@@ -109,12 +110,12 @@ class _Watcher:
         self._stopped.set()
         self._inbox.end(discard=True)
 
-    def run(self, workers: Executor) -> bool:
+    def run(self, workers: Executor, learners: Executor) -> bool:
         """Whether all went well. One source's failure leaves the others running."""
         # It may be stuck in a read when the run ends, so nothing waits for it.
         threading.Thread(target=self._read, daemon=True).start()
         sound = True
-        for stage in (lambda: self._follow(workers), self._finish):
+        for stage in (lambda: self._follow(workers, learners), self._finish):
             try:
                 stage()
             except Exception as error:
@@ -140,14 +141,14 @@ class _Watcher:
             # Another library's message may quote the URL.
             self._inbox.end(InputError(f"cannot read it: {type(error).__name__}") if source.url else error)
 
-    def _follow(self, workers: Executor) -> None:
+    def _follow(self, workers: Executor, learners: Executor) -> None:
         for arrived, item in self._inbox:
-            if self._session.is_learning:  # That takes seconds, which the other cameras must not wait out.
-                self._output.write(self._session.step(item))
-            else:
-                self._output.write(workers.submit(self._session.step, item).result())
+            pool = learners if self._session.is_learning else workers
+            self._output.write(pool.submit(self._session.step, item).result())
+            if pool is workers and isinstance(item, Capture):
                 self._latency = max(self._latency, time.monotonic() - arrived)
             self._count(item)
+            self._session.save_if_due()  # Here, so that a slow disk holds up no other camera.
         self.was_interrupted = self._stopped.is_set() and not self._source.is_live
 
     def _count(self, item: Capture | Outage) -> None:

@@ -67,6 +67,7 @@ def _events(session: Session, frames: Any, fps: float) -> Iterator[dict[str, Any
             pixels = frame.source.detach().clone() if frame.is_tensor else frame.source.copy()
             capture = Capture(number, number / fps, time.time(), frame.size, in_memory(pixels))
             yield from (event.fields for event in session.step(capture))
+            session.save_if_due()
         yield from (event.fields for event in session.finish())
     finally:
         session.save()

@@ -51,13 +51,8 @@ class Session:
         replay: bool,
         warn: Callable[[str], None],
     ) -> None:
-        self._scene, self._options, self._writer, self._replay, self._warn = (
-            scene,
-            options,
-            writer,
-            replay,
-            warn,
-        )
+        self._scene, self._options, self._writer = scene, options, writer
+        self._replay, self._warn = replay, warn
         self._bias = 2 * math.log(max(options.sensitivity, 1e-9))
         self._opening: list[Capture] | None = None if scene.is_learned else []
         self._detector: Detector | None = None
@@ -71,20 +66,21 @@ class Session:
     @property
     def is_learning(self) -> bool:
         """Whether the next step may take seconds."""
-        return self._opening is not None
-
-    def step(self, item: Capture | Outage) -> list[Event]:
-        with numerics():
-            events = self._lose(item) if isinstance(item, Outage) else self._take(item)
-        try:
-            self._scene.save(if_due=True)
-        except InputError as error:  # A full disk must not blind the camera.
-            self._warn(str(error))
-        return events
+        return self._opening is not None and len(self._opening) + 1 >= OPENING_FRAMES
 
     @property
     def has_learned(self) -> bool:
         return self._scene.is_learned
+
+    def step(self, item: Capture | Outage) -> list[Event]:
+        with numerics():
+            return self._lose(item) if isinstance(item, Outage) else self._take(item)
+
+    def save_if_due(self) -> None:
+        try:
+            self._scene.save(if_due=True)
+        except InputError as error:  # A full disk must not blind the camera.
+            self._warn(str(error))
 
     def finish(self) -> list[Event]:
         """End the open events. A stream that was too short to learn from is searched now."""
