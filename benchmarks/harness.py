@@ -71,14 +71,14 @@ def command(*arguments: object) -> Callable[[], None]:
     return run
 
 
-def _resident_megabytes(process: Path) -> float:
+def resident_megabytes(process: Path) -> float:
     """Of a process and its descendants, by Linux's /proc."""
     try:
         pages = int((process / "statm").read_text().split()[1])
         children = [pid for each in process.glob("task/*/children") for pid in each.read_text().split()]
     except OSError:
         return 0.0
-    return pages * 4096 / 1e6 + sum(_resident_megabytes(Path("/proc", pid)) for pid in children)
+    return pages * 4096 / 1e6 + sum(resident_megabytes(Path("/proc", pid)) for pid in children)
 
 
 def _run_watching_memory(run: Callable[[], Any], device: torch.device) -> tuple[Any, float | None]:
@@ -90,11 +90,11 @@ def _run_watching_memory(run: Callable[[], Any], device: torch.device) -> tuple[
     # Hand back what earlier runs freed, or this one would reuse it unseen.
     if sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)
-    readings, finished = [_resident_megabytes(Path("/proc/self"))], threading.Event()
+    readings, finished = [resident_megabytes(Path("/proc/self"))], threading.Event()
 
     def watch() -> None:
         while not finished.wait(0.02):
-            readings.append(_resident_megabytes(Path("/proc/self")))
+            readings.append(resident_megabytes(Path("/proc/self")))
 
     watcher = threading.Thread(target=watch)
     watcher.start()
