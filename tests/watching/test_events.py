@@ -93,9 +93,9 @@ def test_someone_who_fidgets_on_the_spot_stays_one_event(film, scene):
 
 
 def test_the_place_that_a_thin_figure_has_left_is_no_event(film):
-    frames = film.empty(34)
-    for frame, left in zip(frames, [*[20] * 12, *range(26, 96, 6)], strict=False):
-        frame[44:80, left + 12 : left + 18] = frame[52:58, left : left + 30] = (40, 90, 200)
+    frames = film.empty(30)
+    for frame, left in zip(frames, [*[10] * 12, *range(18, 90, 8)], strict=False):
+        frame[24:84, left : left + 8] = frame[24:32, left : left + 40] = (40, 90, 200)
     _, end = it.watch(frames, fps=5)
     assert end["box"][0] > 80
 
