@@ -33,7 +33,7 @@ def pages(canvas: Canvas, stock: Stock) -> Layers:
     edge = box_distance(u, v, canvas.uniform(0.4, 0.9) * canvas.size, canvas.uniform(0.45, 1) * canvas.size)
     desk = canvas.either(0.5, canvas.pick(artwork), colours(canvas) * 0.6)
     albedo = torch.lerp(albedo, desk, coverage(-edge, 1.5) * canvas.chance(0.3))
-    shading = _cast_light(canvas) * _paper_relief(canvas, u, v) * _paper_colour(canvas)
+    shading = cast_light(canvas) * paper_relief(canvas, u, v) * _paper_colour(canvas)
     return Layers(shading, albedo, torch.ones_like(u, dtype=torch.bool))
 
 
@@ -123,7 +123,7 @@ def _annotate(canvas: Canvas, albedo: Tensor, u: Tensor, v: Tensor) -> Tensor:
     return albedo * (1 + (_ink(canvas) - 1) * torch.maximum(pen, ruling))
 
 
-def _paper_relief(canvas: Canvas, u: Tensor, v: Tensor) -> Tensor:
+def paper_relief(canvas: Canvas, u: Tensor, v: Tensor) -> Tensor:
     """Shading from crumples, folds and the gutter of a book."""
     height = crumples(canvas, canvas.uniform(35, 140)) * canvas.log_uniform(0.01, 0.13) * canvas.chance(0.3)
     folded = canvas.chance(0.35)
@@ -135,7 +135,7 @@ def _paper_relief(canvas: Canvas, u: Tensor, v: Tensor) -> Tensor:
     return (0.25 + lambert(surface_normals(height), light_direction(canvas, 30, 70))) * (1 - gutter)
 
 
-def _cast_light(canvas: Canvas) -> Tensor:
+def cast_light(canvas: Canvas) -> Tensor:
     """Two lamps of different colours, each partly hidden, and ambient light."""
     light = lamp_falloff(canvas, canvas.uniform(0, 0.8) ** 2)
     off_axis = torch.hypot(*canvas.axes(shift=0.25)) / canvas.size

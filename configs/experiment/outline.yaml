@@ -1,0 +1,16 @@
+# @package _global_
+# Reproduces intrinsic_torch/weights/auxiliary/outline.safetensors, the network that finds the page for `scan`.
+defaults:
+  - override /data: open
+
+kind: outline
+train:
+  steps: 6000
+  batch_size: 16
+  learning_rate: 0.004
+  weight_decay: 0.03
+  momentum: 0.9
+  warmup_steps: 50
+  log_every: 100
+  validate_every: 2000
+  checkpoint_seconds: 60
