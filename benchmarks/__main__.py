@@ -12,7 +12,7 @@ from benchmarks.harness import Settings, measure
 from benchmarks.report import plot, replace_table, table
 from intrinsic_torch.devices import resolve_device
 
-TOPICS = ("estimator", "solver", "denoising", "shading", "scenes")
+TOPICS = ("estimator", "solver", "denoising", "shading", "pages", "scenes")
 # Its scores stand in docs/scenes.md, not in the table.
 ON_REQUEST = ("footage",)
 DOCS = Path(__file__).resolve().parents[1] / "docs"
