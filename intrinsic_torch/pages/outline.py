@@ -23,6 +23,8 @@ REACH = 0.022
 """How far the true edge may lie from the network's, as a share of the preview's mean side."""
 FAINTEST_EDGE = 0.06
 """Most of a clear outline lies on a step in colour of at least this, in logs of sRGB."""
+PLAIN_EDGE = 0.25
+"""Such a step all the way round outweighs the network's doubt."""
 SURELY_DESK = -6.0
 """Where the network's logit is lower, a speck is no writing."""
 MOST_STRAY, MOST_SPECKS = 0.01, 15
@@ -56,14 +58,15 @@ def find_outline(preview: Tensor, logits: np.ndarray, writing: np.ndarray) -> Ou
     page = ndimage.binary_fill_holes(labels == np.bincount(labels.ravel())[1:].argmax() + 1)
     if not SMALLEST_PAGE < page.mean() < LARGEST_PAGE:
         return None
-    nearby = ndimage.binary_dilation(page, iterations=8)
-    if (nearby & (np.abs(logits) < 1.5)).sum() > WIDEST_DOUBT * page.sum() + _border(page).sum():
-        return None
     height, width = preview.shape[2:]
     rough = _contour(np.where(page, np.abs(logits), -np.abs(logits)), (width, height))
     log_preview = (preview + 0.06).log()
     edge, is_seen, steps = _snapped(_with_corners(rough), log_preview)
     if not is_seen.any() or np.quantile(steps[is_seen], 0.4) < FAINTEST_EDGE:
+        return None
+    unsure = ndimage.binary_dilation(page, iterations=8) & (np.abs(logits) < 1.5)
+    is_plain = is_seen.mean() > 0.9 and np.quantile(steps[is_seen], 0.05) > PLAIN_EDGE
+    if unsure.sum() > WIDEST_DOUBT * page.sum() + _border(page).sum() and not is_plain:
         return None
     inside = _filled(edge, (width, height))
     doubtful = _enlarged(logits > SURELY_DESK, (height, width)) & ~inside
@@ -71,7 +74,8 @@ def find_outline(preview: Tensor, logits: np.ndarray, writing: np.ndarray) -> Ou
     stray = _enlarged(_stray_writing(writing, page), (height, width)) & ~inside
     kept = ~_grown(~inside, RIM)
     words = _words(grey, kept) | _words(-grey, kept)
-    specks = ndimage.label((_marks(grey) | words) & doubtful)[1]
+    # The shadow under the sheet's edge breaks up into specks too.
+    specks = ndimage.label((_marks(grey) | words) & doubtful & ~_grown(inside, 2 * RIM))[1]
     if stray.sum() > MOST_STRAY * inside.sum() or specks > MOST_SPECKS:
         return None
     beyond = (stray & _strokes(grey, 6)) | (_marks_on_paper(grey, inside) & doubtful)
@@ -193,7 +197,7 @@ def _strokes(grey: Tensor, radius: int) -> np.ndarray:
 def _words(grey: Tensor, kept: np.ndarray) -> np.ndarray:
     """Groups of short dark strokes on an even ground, which a desk's grain lacks.
 
-    A group that lies mostly on the page needs no more proof. Any other needs many letters and a blank ground.
+    A group that lies mostly on the page needs no more proof. Any other must be long, dark and clear.
     """
     ground = closed(grey, 3)
     depth, relief = (each[0, 0].numpy() for each in (ground - grey, dilate(ground, 2) + dilate(-ground, 2)))
@@ -208,8 +212,8 @@ def _words(grey: Tensor, kept: np.ndarray) -> np.ndarray:
 
     firsts = np.unique(strokes[letters], return_index=True)[1]
     lengths = np.bincount(groups[letters][firsts], minlength=count + 1)
-    is_blank = mean(relief, around) < 0.1 * mean(depth, letters)
-    return letters & (((mean(kept, letters) > 0.5) & (lengths > 1)) | (is_blank & (lengths > 5)))[groups]
+    is_clear = mean(depth, letters) > np.maximum(10 * mean(relief, around), 1.5 * INK)
+    return letters & (((mean(kept, letters) > 0.5) & (lengths > 1)) | (is_clear & (lengths > 5)))[groups]
 
 
 def _marks_on_paper(grey: Tensor, inside: np.ndarray) -> np.ndarray:

@@ -50,6 +50,23 @@ def test_no_ink_is_lost(printed, photographed, case):
     assert kept[ink[:, 1], ink[:, 0]].all()
 
 
+@pytest.mark.parametrize("case", ["contact shadow", "flecks", "doubt"])
+def test_a_plain_edge_is_followed_whatever_lies_beside_it(printed, photographed, case):
+    inside = photographed(np.full((594, 420, 3), 255), desk=0, shadow=1)[0][..., 0] > 108
+    depth = ndimage.distance_transform_edt(inside) - ndimage.distance_transform_edt(~inside)
+    desk, dice = np.ones((800, 600)), np.random.default_rng(0)
+    if case == "contact shadow":
+        desk -= 0.45 * (depth > -3) * (np.indices(desk.shape).sum(0) % 24 < 16)
+    if case == "flecks":
+        for row, column in np.ndindex(2, 5):
+            desk[20 + 12 * row :, 40 + 7 * column :][: dice.integers(4, 9), :2] = 0.68
+    photo, _ = photographed(printed(), desk=desk[..., None] * [0.7, 0.55, 0.35], shadow=1)
+    logits = (depth[5::10, (7.5 * np.arange(80) + 3).astype(int)] / 3).clip(-1 if case == "doubt" else -4, 9)
+    outline = find_outline(planes(photo), logits, np.full((80, 80), -9.0))
+    assert outline.kept[depth > 6].all()
+    assert not outline.kept[depth < -15].any()
+
+
 def test_a_footer_is_not_lost_where_a_shadow_is_taken_for_the_desk(printed, photographed):
     sheet, noise = (
         printed(rows=[*range(50, 330, 24), 560]),
