@@ -186,7 +186,7 @@ def _axes(level: list[np.ndarray], upright: list[np.ndarray]) -> tuple[np.ndarra
         return _axes(upright, level)[::-1]
     forward = np.array([0.0, 0.0, 1.0])
     across = np.cross(level[0], level[1] if len(level) == 2 else forward)
-    down = np.cross(*upright) if len(upright) == 2 else np.cross(upright[0] if upright else forward, across)
+    down = np.cross(upright[0] if upright else forward, upright[1] if len(upright) == 2 else across)
     return across / np.linalg.norm(across), down / np.linalg.norm(down)
 
 

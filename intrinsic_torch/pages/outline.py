@@ -151,7 +151,7 @@ def _snapped(rough: np.ndarray, log_preview: Tensor) -> tuple[np.ndarray, np.nda
     steps = np.linalg.norm(wide, axis=0) + 1.5 * np.linalg.norm(narrow, axis=0)
     gains = steps / (ndimage.uniform_filter1d(steps.max(1), 15, mode="wrap")[:, None] + 0.05)
     chosen = _best_path(gains - 0.7 * np.where(offsets < 0, 2, 1)[3:-3] * (offsets[3:-3] / reach) ** 2, 0.05)
-    is_seen = ((rough > 0) & (rough < size)).all(1)
+    is_seen = np.minimum(rough, size - rough).min(1) > 0
     edge = np.where(is_seen[:, None], places[np.arange(POINTS), chosen + 3], rough)
     return edge, is_seen, steps[np.arange(POINTS), chosen] / 2
 

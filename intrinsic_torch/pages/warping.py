@@ -22,7 +22,7 @@ def white_of(picture: Tensor) -> float:
     return 255.0 if picture.dtype == torch.uint8 else 1.0
 
 
-def size_for(shape: tuple[float, float], pixels: float) -> tuple[int, int]:
+def size_for(shape: tuple[float, float] | np.ndarray, pixels: float) -> tuple[int, int]:
     """The largest size of these proportions with at most this many pixels."""
     scale = math.sqrt(pixels / (shape[0] * shape[1])) + 1e-9
     height, width = (max(int(side * scale), 1) for side in shape)

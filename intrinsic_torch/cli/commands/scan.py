@@ -125,7 +125,7 @@ class Scan(Task):
         options, output = self.options, job.outputs[RESULT]
 
         def finished(photo: "Picture") -> bytes:
-            pixels = torch.from_numpy(np.require(np.atleast_3d(photo.pixels), requirements="CW"))[None]
+            pixels = torch.from_numpy(np.require(np.atleast_3d(photo.pixels), requirements=["C", "W"]))[None]
             page = scan_pixels(
                 pixels.permute(0, 3, 1, 2), options.crop, options.mode, resolve_device(options.device)
             )

@@ -29,7 +29,7 @@ class Typesetter:
     def page(self) -> Tensor:
         dice = self.dice
         page = torch.zeros(4, SIDE, SIDE)
-        page[:3] = dice.choices([1.0, self._paint() ** 0.3, self._paint()], [80, 10, 10])[0]
+        page[:3] = dice.choices([torch.ones(()), self._paint() ** 0.3, self._paint()], [80, 10, 10])[0]
         if dice.random() < 0.06:  # A magazine's cover.
             self._photo(page)
         if dice.random() < 0.14:  # Ruled or squared paper.
