@@ -13,15 +13,18 @@ from benchmarks.report import plot, replace_table, table
 from intrinsic_torch.devices import resolve_device
 
 TOPICS = ("estimator", "solver", "denoising", "shading", "pages", "scenes")
-# Its scores stand in docs/scenes.md, not in the table.
-ON_REQUEST = ("footage",)
+# Their results stand in docs/scenes.md and docs/watching.md, not in the table.
+ON_REQUEST = ("footage", "events", "endurance")
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(TOPICS)} (the default), footage"
+        "topics",
+        nargs="*",
+        metavar="TOPIC",
+        help=f"any of {', '.join(TOPICS)} (the default), {', '.join(ON_REQUEST)}",
     )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--data", type=Path, help="the folder of the public data sets")
