@@ -1,10 +1,8 @@
-"""Decode each format, checking the size in its header first.
-
-Pillow's format classes are used directly, because `Image.open` has a global pixel limit that cameras exceed.
-"""
+"""Decode each format, checking the size in its header first."""
 
 import io
 import struct
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +12,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 import OpenImageIO as oiio
+from PIL import Image
 from PIL.AvifImagePlugin import AvifImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.WebPImagePlugin import WebPImageFile
@@ -37,6 +36,7 @@ DOTS_PER_UNIT = {"in": 1.0, "cm": 2.54, "m": 0.0254}
 # Photoshop's resources for IPTC records, the copyright flag and its address, and the records' digest. The
 # others hold a thumbnail, copies of EXIF and XMP, and places in the picture before it was turned.
 CREDIT_RESOURCES = (0x0404, 0x040A, 0x040B, 0x0425)
+_PILLOWS_LIMIT = threading.Lock()
 
 
 def decode(path: Path, format: Format) -> list[Picture]:
@@ -52,6 +52,16 @@ def decode(path: Path, format: Format) -> list[Picture]:
     }
     picture = decoders.get(format, _decode_bitmap)(path)
     return [apply_orientation(picture, exif_orientation(picture.metadata.exif))]
+
+
+def _in_pillow(kind: Any, path: Path) -> Any:
+    """Pillow's pixel limit is global and cameras exceed it, so it is lifted while the header is read."""
+    with _PILLOWS_LIMIT:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return kind(path)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 @contextmanager
@@ -81,7 +91,7 @@ def _read_pixels(reader: Any) -> np.ndarray:
 
 def _decode_jpeg(path: Path) -> Picture:
     """Pillow gives the metadata as stored, but decodes damage silently. OpenImageIO does the reverse."""
-    with JpegImageFile(path) as image:
+    with _in_pillow(JpegImageFile, path) as image:
         check_pixel_count(image.width * image.height)
         with _open(path) as reader:
             pixels = _read_pixels(reader)
@@ -104,7 +114,7 @@ def _credits(resources: Mapping[int, bytes]) -> bytes:
 
 
 def _decode_webp(path: Path) -> Picture:
-    with WebPImageFile(path) as image:
+    with _in_pillow(WebPImageFile, path) as image:
         metadata = _still_metadata(image)
         return Picture(np.array(image), metadata)
 
@@ -132,7 +142,7 @@ def _decode_exr(path: Path) -> list[Picture]:
 
 
 def _decode_avif(path: Path) -> Picture:
-    with AvifImageFile(path) as image:
+    with _in_pillow(AvifImageFile, path) as image:
         metadata = _still_metadata(image)
     content = path.read_bytes()
     pixels = imagecodecs.avif_decode(content)  # Pillow would cut ten bits to eight.

@@ -47,7 +47,7 @@ def is_adobe_rgb(exif: bytes) -> bool:
 @contextmanager
 def ignoring_damage() -> Iterator[None]:
     """Damaged metadata is common, and no reason to refuse the pixels."""
-    with suppress(SyntaxError, ValueError, TypeError, OverflowError, ZeroDivisionError, struct.error):
+    with suppress(SyntaxError, ValueError, TypeError, ArithmeticError, IndexError, struct.error):
         yield
 
 

@@ -25,6 +25,13 @@ def chain(like: Any, time_base: Fraction, **filters: str) -> Any:
     return graph
 
 
+def converted_by_field(frame: Any, format: str, *options: str) -> Any:
+    """An interlaced frame in another pixel format. PyAV's reformatter may blend its fields' colours."""
+    graph = chain(frame, Fraction(1), scale=":".join([*options, "interl=1"]), format=format)
+    graph.push(frame)
+    return graph.pull()
+
+
 def ready_frames(graph: Any) -> Iterator[Any]:
     """What a filter graph can give without further input."""
     while True:

@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.demuxing import DECODER_OPTIONS, open_video, packets, probe, video_stream
-from intrinsic_torch.io.filtering import chain, ready_frames
+from intrinsic_torch.io.filtering import chain, converted_by_field, ready_frames
 from intrinsic_torch.io.frames import SAMPLES, Frame, Skip
 from intrinsic_torch.io.picture import Picture, upright
 
@@ -141,7 +141,11 @@ class Video:
     def _frame(self, decoded: Any, number: int) -> Frame:
         if decoded.colorspace == UNSPECIFIED:
             decoded.colorspace = self.matrix
-        pixels = self._reformatter.reformat(decoded, format="rgb48le" if self.deep else "rgb24").to_ndarray()
+        rgb = "rgb48le" if self.deep else "rgb24"
+        if decoded.interlaced_frame:
+            pixels = converted_by_field(decoded, rgb).to_ndarray()
+        else:
+            pixels = self._reformatter.reformat(decoded, format=rgb).to_ndarray()
         picture = Picture(upright(pixels, self._orientation))
         return Frame(picture, number, decoded.pts - self.origin, decoded.duration or 0)
 

@@ -14,7 +14,7 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.atomic import atomic_write
 from intrinsic_torch.io.demuxing import open_video
-from intrinsic_torch.io.filtering import chain, ready_frames
+from intrinsic_torch.io.filtering import chain, converted_by_field, ready_frames
 from intrinsic_torch.io.fitting import without_data
 from intrinsic_torch.io.formats import VIDEO_CONTAINERS
 from intrinsic_torch.io.frames import Frame
@@ -125,7 +125,7 @@ class _PictureTrack:
     def _set_colours(self, source: Video | None) -> None:
         context = self._stream.codec_context
         matrix = source.matrix if source and source.matrix in MATRICES else BT709
-        self._matrix, context.colorspace, context.color_range = MATRICES[matrix], matrix, ColorRange.MPEG
+        self._matrix, context.colorspace, context.color_range = matrix, matrix, ColorRange.MPEG
         if source:
             for name, value in source.colour_tags.items():
                 setattr(context, name, value)
@@ -163,14 +163,14 @@ class _PictureTrack:
 
     def _encode(self, picture: Any) -> None:
         context = self._stream.codec_context
-        converted = self._reformatter.reformat(
-            picture,
-            context.width,
-            context.height,
-            context.pix_fmt,
-            dst_colorspace=self._matrix,
-            dst_color_range=ColorRange.MPEG,
-        )
+        size, format = (context.width, context.height), context.pix_fmt
+        if picture.interlaced_frame:
+            colours = f"out_color_matrix={self._matrix}:out_range=limited"
+            converted = converted_by_field(picture, format, *map(str, size), colours)
+        else:
+            converted = self._reformatter.reformat(
+                picture, *size, format, dst_colorspace=MATRICES[self._matrix], dst_color_range=ColorRange.MPEG
+            )
         converted.pts, converted.time_base = self._times.popleft(), self._time_base
         self._mux(self._stream.encode(converted))
 

@@ -291,3 +291,11 @@ def test_a_header_past_the_limit_is_refused(tmp_path):
     (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(InputError, match="400 megapixels, and the limit is 300"):
         read_image(tmp_path / "a.png")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", [".jpg", ".webp", ".png"])
+def test_pillows_own_pixel_limit_neither_applies_nor_changes(suffix, tmp_path, monkeypatch):
+    write_image(path := tmp_path / f"a{suffix}", np.zeros((40, 50, 3), np.uint8))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert read_image(path).pixels.shape == (40, 50, 3) and Image.MAX_IMAGE_PIXELS == 100
