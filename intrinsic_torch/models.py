@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
@@ -15,10 +16,23 @@ from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.io.archive import read_archive, write_archive
 
 ModelSource = str | Path | Pipeline
+Network = TypeVar("Network", bound=torch.nn.Module)
 
 _SHIPPED = Path(__file__).parent / "weights"
 AUXILIARY_WEIGHTS = _SHIPPED / "auxiliary"
 """Networks that serve inside a job, and that `model=` cannot name."""
+
+
+def load_auxiliary(build: type[Network], kind: str, path: str | Path) -> Network:
+    """One of those networks, frozen."""
+    with torch.device("meta"):  # A real start would draw from the caller's random generator.
+        network = build()
+    weights = {name: each.float() for name, each in read_archive(path, kind)[1].items()}
+    try:
+        network.load_state_dict(weights, assign=True)
+    except RuntimeError as error:
+        raise InputError(f"{path}: its weights do not fit the {kind}") from error
+    return network.requires_grad_(False).to(memory_format=torch.channels_last)
 
 
 def shipped_models() -> list[str]:

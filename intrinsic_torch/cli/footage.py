@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -15,7 +15,7 @@ import numpy as np
 
 from intrinsic_torch.cli.cameras import Camera
 from intrinsic_torch.cli.report import say, with_progress
-from intrinsic_torch.cli.streaming import in_batches, in_threads, read_ahead
+from intrinsic_torch.cli.streaming import in_batches, in_threads, read_ahead, sharing_cores
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.frames import Frame, ImageSequence
 from intrinsic_torch.io.images import write_image
@@ -87,7 +87,7 @@ def deshadow(camera: Camera, scene_file: Path | None, outputs: dict[Any, Path], 
     recognised = {}
     with (
         write_video(video, reader.size, source, rate) if video else nullcontext() as append,
-        _sharing_cores(),
+        sharing_cores(WORKERS),
     ):
         for frame, result, index in _analysed(with_progress(frames, len(reader), "deshadowing"), analyse):
             picture = frame.picture.with_pixels(result.normalized[index])
@@ -189,16 +189,3 @@ def _frame_list(numbers: list[int]) -> str:
     ]
     names = (f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
     return f"frame{'s' * (len(numbers) > 1)} {', '.join(names)}"
-
-
-@contextmanager
-def _sharing_cores() -> Iterator[None]:
-    """Give each worker its share of the cores. Torch's idle threads spin, and would take the codecs' time."""
-    import torch
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(max(1, before // WORKERS))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import groupby, islice, repeat
 from typing import TYPE_CHECKING, TypeVar
 
@@ -50,3 +51,20 @@ def in_batches(
 
 def pixel_count(pictures: Iterable["Picture"]) -> int:
     return sum(picture.pixels.shape[0] * picture.pixels.shape[1] for picture in pictures)
+
+
+@contextmanager
+def sharing_cores(most_workers: int) -> Iterator[int]:
+    """Give each worker thread its share of the cores, and say how many workers the cores can take.
+
+    Small operations use a core each better than they share, and torch's idle threads spin.
+    """
+    import torch
+
+    cores = torch.get_num_threads()
+    workers = min(cores, most_workers)
+    torch.set_num_threads(cores // workers)
+    try:
+        yield workers
+    finally:
+        torch.set_num_threads(cores)

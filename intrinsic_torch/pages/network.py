@@ -8,10 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from intrinsic_torch.errors import InputError
 from intrinsic_torch.images.filters import box_mean
-from intrinsic_torch.io.archive import read_archive
-from intrinsic_torch.models import AUXILIARY_WEIGHTS
+from intrinsic_torch.models import AUXILIARY_WEIGHTS, load_auxiliary
 
 WEIGHTS = AUXILIARY_WEIGHTS / "outline.safetensors"
 KIND = "outline network"
@@ -71,14 +69,7 @@ def outline_loss(logits: Tensor, truth: Tensor) -> Tensor:
 
 
 def load_network(path: str | Path) -> OutlineNetwork:
-    with torch.device("meta"):  # A real start would draw from the caller's random generator.
-        network = OutlineNetwork()
-    weights = {name: each.float() for name, each in read_archive(path, KIND)[1].items()}
-    try:
-        network.load_state_dict(weights, assign=True)
-    except RuntimeError as error:
-        raise InputError(f"{path}: its weights do not fit the {KIND}") from error
-    return network.requires_grad_(False).to(memory_format=torch.channels_last)
+    return load_auxiliary(OutlineNetwork, KIND, path)
 
 
 @cache

@@ -13,10 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from intrinsic_torch.errors import InputError
 from intrinsic_torch.images.filters import blur, box_mean, dilate, double, halve, magnitude
-from intrinsic_torch.io.archive import read_archive
-from intrinsic_torch.models import AUXILIARY_WEIGHTS
+from intrinsic_torch.models import AUXILIARY_WEIGHTS, load_auxiliary
 
 WEIGHTS = AUXILIARY_WEIGHTS / "light.safetensors"
 WIDTHS = (16, 32, 48, 64)  # At a half, a quarter, an eighth and a sixteenth of the size.
@@ -168,14 +166,7 @@ def light_loss(prediction: Prediction, truth: Tensor) -> Tensor:
 
 
 def load_network(path: str | Path) -> LightNetwork:
-    with torch.device("meta"):  # A real start would draw from the caller's random generator.
-        network = LightNetwork()
-    weights = {name: each.float() for name, each in read_archive(path, "light network")[1].items()}
-    try:
-        network.load_state_dict(weights, assign=True)
-    except RuntimeError as error:
-        raise InputError(f"{path}: its weights do not fit the light network") from error
-    return network.requires_grad_(False).to(memory_format=torch.channels_last)
+    return load_auxiliary(LightNetwork, "light network", path)
 
 
 @cache

@@ -16,7 +16,7 @@ from intrinsic_torch.cli.cameras import (
 from intrinsic_torch.cli.options import add_file_command, non_negative, share
 from intrinsic_torch.cli.outputs import check_is_path, looks_like_a_file, names_a_folder, output_folder
 from intrinsic_torch.cli.planning import Plan, name_outputs, writable_name
-from intrinsic_torch.cli.tasks import Task
+from intrinsic_torch.cli.tasks import Task, preload_model
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.formats import VIDEO_CONTAINERS, is_video_name, output_format
 
@@ -101,6 +101,9 @@ class Deshadow(Task):
                 outputs = _pictures(camera, options.output, inner) if options.output else {}
                 outputs |= _masks(camera, Path(options.masks, inner)) if options.masks else {}
                 plan.jobs.append(CameraJob(camera.path, camera.files, outputs, [camera]))
+
+    def prepare(self, device: str) -> None:
+        preload_model(None, "scene", device)
 
     def compute(self, job: Any, pages: object) -> None:
         from intrinsic_torch.cli.footage import deshadow

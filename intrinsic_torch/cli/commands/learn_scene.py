@@ -13,7 +13,7 @@ from intrinsic_torch.cli.cameras import (
 from intrinsic_torch.cli.options import add_file_command
 from intrinsic_torch.cli.outputs import check_is_path, looks_like_a_file, names_a_folder
 from intrinsic_torch.cli.planning import RESULT, Plan
-from intrinsic_torch.cli.tasks import Task
+from intrinsic_torch.cli.tasks import Task, preload_model
 from intrinsic_torch.errors import InputError
 
 EXAMPLES = """examples:
@@ -51,6 +51,9 @@ class LearnScene(Task):
                 path = output / f"{cameras[0].name}.safetensors" if one_each else output
                 files = [file for camera in cameras for file in camera.files]
                 plan.jobs.append(CameraJob(cameras[0].path, files, {RESULT: path}, cameras))
+
+    def prepare(self, device: str) -> None:
+        preload_model(None, "scene", device)
 
     def compute(self, job: Any, pages: object) -> None:
         from intrinsic_torch.cli.footage import learn_scene

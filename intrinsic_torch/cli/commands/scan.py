@@ -2,15 +2,14 @@
 
 import argparse
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from intrinsic_torch.cli.options import add_file_command
 from intrinsic_torch.cli.outputs import check_is_path, looks_like_a_file
 from intrinsic_torch.cli.planning import RESULT, Job, Plan
-from intrinsic_torch.cli.streaming import in_threads
+from intrinsic_torch.cli.streaming import in_threads, sharing_cores
 from intrinsic_torch.cli.tasks import Task, preload_model
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.folders import in_natural_order
@@ -137,7 +136,7 @@ class Scan(Task):
             )
 
         photos = pages or (photo for file in job.inputs for photo in read_photos(file))
-        with _sharing_cores(len(pages) or MOST_PAGES_AT_ONCE) as threads:
+        with sharing_cores(min(len(pages) or MOST_PAGES_AT_ONCE, MOST_PAGES_AT_ONCE)) as threads:
             results = in_threads(finished, photos, threads, ahead=threads)
             write_encoded(output, (page.result() for _, page in results))
 
@@ -147,17 +146,3 @@ def _in_reading_order(inputs: Sequence[Path]) -> list[Path]:
     names = [str(each) for each in inputs]
     by_locale = sorted(names, key=lambda name: re.sub(r"[\W_]", "", name).casefold())
     return in_natural_order(inputs) if names in (sorted(names), by_locale) else list(inputs)
-
-
-@contextmanager
-def _sharing_cores(pages: int) -> Iterator[int]:
-    """How many pages to work on at once. A page's many small steps use a core each better than they share."""
-    import torch
-
-    cores = torch.get_num_threads()
-    threads = min(pages, cores, MOST_PAGES_AT_ONCE)
-    torch.set_num_threads(cores // threads)
-    try:
-        yield threads
-    finally:
-        torch.set_num_threads(cores)
