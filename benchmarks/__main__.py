@@ -13,8 +13,8 @@ from benchmarks.report import plot, replace_table, table
 from intrinsic_torch.devices import resolve_device
 
 TOPICS = ("estimator", "solver", "denoising", "shading", "pages", "scenes")
-# Their results stand in docs/scenes.md and docs/watching.md, not in the table.
-ON_REQUEST = ("footage", "events", "endurance")
+# Their results stand on their jobs' pages, not in the table.
+ON_REQUEST = ("real_noise", "footage", "events", "endurance")
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 

@@ -16,9 +16,13 @@ HEIGHT, WIDTH = 192, 288
 
 
 def denoised() -> tuple[np.ndarray, np.ndarray]:
-    photo = data.astronaut()[20 : 20 + HEIGHT, 90 : 90 + WIDTH]
-    noisy = np.random.default_rng(0).normal(photo, 30).clip(0, 255).astype(np.uint8)
-    return noisy, it.denoise(noisy)
+    """A telescope's own noise, enlarged and brightened so that it shows."""
+    noisy = data.hubble_deep_field()[300 : 300 + HEIGHT // 2, 280 : 280 + WIDTH // 2] / 255
+    before, after = (
+        (255 * each.clip(0, 1) ** 0.6).round().astype(np.uint8).repeat(2, 0).repeat(2, 1)
+        for each in (noisy, it.denoise(noisy))
+    )
+    return before, after
 
 
 def flattened() -> tuple[np.ndarray, np.ndarray]:

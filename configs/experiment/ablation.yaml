@@ -1,5 +1,5 @@
 # @package _global_
-# A grey denoiser at one noise level, for a fixed time on a GPU. docs/models.md lists the variants.
+# A grey denoiser at one noise level, for a fixed time on a GPU. docs/denoising.md lists the variants.
 defaults:
   - override /data: bsd
 kind: learned_denoising

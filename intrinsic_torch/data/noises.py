@@ -23,7 +23,7 @@ def camera(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     return (noisy if clean.shape[1] == 3 else quantise(luma(noisy))), clean
 
 
-def photons(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
+def photons(clean: Tensor, draws: Draws, most: float = 3000) -> tuple[Tensor, Tensor]:
     """Counted light, from two photons at white upwards, as microscopes and linear files record it."""
     light = srgb_to_linear(_enlarged(clean, draws))
     # Fluorescence: bright shapes on a ground that is nearly black.
@@ -32,7 +32,7 @@ def photons(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     glowing = glowing / glowing.amax((1, 2, 3), keepdim=True).clamp_min(0.02) * draws.log_uniform(0.1, 1)
     light = torch.where(draws.chance(0.45), gaussian_blur(glowing, draws.uniform(0, 1.6), 4), light)
 
-    at_white = draws.log_uniform(2, 3000)
+    at_white = draws.log_uniform(2, most)
     counts = torch.poisson(light * at_white, draws.generator)
     # A photomultiplier's gain varies from photon to photon.
     excess, read = draws.uniform(0, 0.8) * draws.chance(0.5), draws.log_uniform(0.03, 3)
@@ -44,6 +44,23 @@ def photons(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     noisy, encoded = (light + noise).clamp_min(0), draws.chance(0.2)
     noisy, light = (torch.where(encoded, linear_to_srgb(each), each) for each in (noisy, light))
     return torch.where(draws.chance(0.6), quantise(noisy), noisy), light
+
+
+def few_photons(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
+    """So few that the picture is made of dots, as a halftone is."""
+    noisy, light = photons(clean, draws, most=15)
+    # A detector that counts adds no noise of its own, so its picture has only a few levels.
+    plain, at_white = (srgb_to_linear(clean) * draws.uniform(0.4, 1)), draws.log_uniform(1.5, 15)
+    light = torch.where(counts := draws.chance(0.6), torch.where(draws.chance(0.5), plain, light), light)
+    counted = torch.poisson(light * at_white, draws.generator) / at_white
+    return torch.where(counts, torch.where(draws.chance(0.5), quantise(counted), counted), noisy), light
+
+
+def monochrome(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
+    """The same noise in every channel, mostly of a picture that is grey or toned."""
+    toned = luma(clean) ** (1 + draws.uniform(-0.3, 0.3, clean.shape[1]) * draws.chance(0.5))
+    clean = torch.where(draws.chance(0.65), toned, clean)
+    return _saved(clean + _pixel_noise(luma(clean), draws.log_uniform(0.008, 0.2), draws), draws, 0.1), clean
 
 
 def grain(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
@@ -109,7 +126,19 @@ def none(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
 
 
 NOISES: dict[str, Noise] = {
-    each.__name__: each for each in (camera, photons, grain, compressed, banding, hot_pixels, uneven, none)
+    each.__name__: each
+    for each in (
+        camera,
+        photons,
+        grain,
+        compressed,
+        banding,
+        hot_pixels,
+        uneven,
+        none,
+        few_photons,
+        monochrome,
+    )
 }
 
 

@@ -16,7 +16,7 @@ from intrinsic_torch.data.batches import Batch, Crops, Pair, concatenate
 from intrinsic_torch.data.camera import Draws, quantise
 from intrinsic_torch.data.noises import NOISES
 from intrinsic_torch.data.synthetic.canvas import Canvas
-from intrinsic_torch.data.synthetic.graphics import GRAPHICS, stars
+from intrinsic_torch.data.synthetic.graphics import GRAPHICS, colour_screens, rulings, stars
 from intrinsic_torch.data.synthetic.stock import text_sheets
 from intrinsic_torch.denoising.normalisation import to_working_range, working_range
 from intrinsic_torch.errors import InputError
@@ -43,6 +43,10 @@ class NoiseMix:
     uneven: float = bounded(0.0, 0)
     stars: float = bounded(0.0, 0)
     none: float = bounded(0.0, 0)
+    few_photons: float = bounded(0.0, 0)
+    monochrome: float = bounded(0.0, 0)
+    rulings: float = bounded(0.0, 0)
+    colour_screens: float = bounded(0.0, 0)
     # The share of clean pictures that are text, line art, halftones or screenshots instead of photos.
     graphics: float = bounded(0.0, 0, 1)
     # The range of white noise, in grey levels of 255.
@@ -66,6 +70,7 @@ class NoisyCrops:
             self.photos = Crops(photos, device)
             kinds |= {name: partial(self._simulated, name) for name in NOISES}
             kinds |= {"white": self._white, "stars": self._stars}
+            kinds |= {each.__name__: partial(self._drawn, each) for each in (rulings, colour_screens)}
         if real:
             self.real = Crops(real, device)
             # The difference of two shots holds the noise of both.
@@ -136,6 +141,13 @@ class NoisyCrops:
         noisy = clean + sigma * (1 + shot * light).sqrt() * draws.normal_like(clean)
         white = torch.where(draws.chance(0.3), 1, 2.5)
         return _noted(noisy.minimum(white), clean.minimum(white), uneven=shot > 0)
+
+    def _drawn(self, draw: Callable[[Canvas, Tensor], Tensor], draws: Draws) -> Batch:
+        """Graphics under white noise, or none."""
+        canvas = Canvas(draws.count, self.size, draws.generator)
+        clean = quantise(self._in_channels(draw(canvas, self._photos(draws))))
+        sigma = draws.log_uniform(0.003, 0.1) * draws.chance(0.5)
+        return _noted(quantise(clean + sigma * draws.normal_like(clean)), clean, uneven=0)
 
     def _real(self, draws: Draws) -> Batch:
         crops = self.real.sample(draws.count, self.size, draws.generator)

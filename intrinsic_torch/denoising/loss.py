@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from intrinsic_torch.experts.noise_gauge import NoiseGauge
 from intrinsic_torch.experts.noise_profile import (
     CELL,
     noise_level,
@@ -20,6 +21,10 @@ GREY_LEVEL = 1 / 255
 def squared_error(estimate: Tensor, truth: Tensor) -> Tensor:
     """The paper's loss, in squared grey levels."""
     return ((estimate - truth) / GREY_LEVEL).square().mean()
+
+
+def gauge_loss(gauge: NoiseGauge, noisy: Tensor, true_profile: Tensor) -> Tensor:
+    return profile_error(gauge(pad_to_multiple(noisy, CELL)), true_profile)
 
 
 def denoising_loss(

@@ -16,6 +16,7 @@ class Denoiser(nn.Module):
 
     Unlike `denoise`, it reads no value back from the device, so it checks shapes but not pixels.
 
+    >>> import torch
     >>> images = 0.5 + 0.1 * torch.randn(2, 3, 32, 32)
     >>> bool(Denoiser("colour")(images, sigma=0.1).std() < 0.02)
     True

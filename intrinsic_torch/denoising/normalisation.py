@@ -19,7 +19,8 @@ def _sampled_blocks(images: Tensor) -> Tensor:
     for axis in (2, 3):
         length = images.shape[axis]
         count = cast(int, torch.sym_min((length + _BLOCK - 1) // _BLOCK, _MOST_BLOCKS_ACROSS))
-        starts = torch.arange(count, device=images.device) * torch.sym_max(length, _BLOCK * count) // count
+        room = cast(int, torch.sym_max(length, _BLOCK * count))
+        starts = torch.arange(count, device=images.device) * room // count
         places = starts[:, None] + torch.arange(_BLOCK, device=images.device)
         images = images.index_select(axis, places.flatten().clamp_max(length - 1))
     return images

@@ -53,7 +53,7 @@ def noise_deviation(model: Pipeline, images: Tensor) -> Tensor:
     images = images.expand(-1, channels, -1, -1)
     centre, gain = working_range(images)
     level = noise_level(overall_profile(estimated_profile(model, images, centre, gain)))
-    return (level * _varies(images) / gain).flatten()
+    return (level * _may_be_noisy(images, told=False) / gain).flatten()
 
 
 def _over_channels(deviations: Tensor, images: Tensor) -> Tensor:
@@ -112,7 +112,7 @@ def _denoised(model: Pipeline, images: Tensor, sigma: Sigma, strength: float, ti
     uneven_limit = _HOT_PIXEL_LIMIT if architecture.local_gauge else _UNEVEN_LIMIT
     limits = noise_level(profile) * (_WHITE_LIMIT + (uneven_limit - _WHITE_LIMIT) * profile[:, -1:])
     profile = scaled_profile(profile, rescale)
-    unit = _varies(images) / gain
+    unit = _may_be_noisy(images, told=sigma is not None) / gain
     share, found = min(strength, 1) * unit, (level * unit).detach().flatten() / max(strength, 1)
 
     def clean(piece: Tensor, region: Region) -> Tensor:
@@ -135,10 +135,12 @@ def _denoised(model: Pipeline, images: Tensor, sigma: Sigma, strength: float, ti
         return Denoised(in_tiles(clean, images, tile, halo, multiple), found)
 
 
-def _varies(images: Tensor) -> Tensor:
-    """`(B, 1, 1, 1)`: false for an image of one colour, which has no noise."""
+def _may_be_noisy(images: Tensor, told: bool) -> Tensor:
+    """`(B, 1, 1, 1)`: false for one colour and, unless told of noise, for the two tones of a drawing."""
     planes = images.detach().flatten(2)
-    return (planes.amax(2) > planes.amin(2)).any(1).view(-1, 1, 1, 1)
+    lowest, highest = planes.amin(2, keepdim=True), planes.amax(2, keepdim=True)
+    varies = highest > lowest if told else (planes > lowest) & (planes < highest)
+    return varies.flatten(1).any(1).view(-1, 1, 1, 1)
 
 
 def _calibrate(model: Pipeline) -> None:

@@ -77,8 +77,8 @@ def sample_windows(images: Tensor, side: int, most_across: int) -> Tensor:
     for axis in (3, 2):
         length = images.shape[axis]
         count, size = torch.sym_min((length + side - 1) // side, most_across), torch.sym_min(side, length)
-        gaps = cast(int, torch.sym_max(count - 1, 1))
-        starts = torch.arange(count, device=images.device) * (length - size) // gaps
+        room, gaps = cast(tuple[int, int], (length - size, torch.sym_max(count - 1, 1)))
+        starts = torch.arange(count, device=images.device) * room // gaps
         places = starts[:, None] // 8 * 8 + torch.arange(size, device=images.device)
         images = images.index_select(axis, places.flatten()).unflatten(axis, (count, size))
     return images.permute(0, 2, 4, 1, 3, 5).flatten(1, 2)

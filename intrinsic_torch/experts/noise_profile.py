@@ -1,7 +1,7 @@
 """Describing noise in a few numbers.
 
 A noise profile is the noise's strength at three scales, for brightness and (in colour) for hue, followed
-by its unevenness: 0 for white noise of one strength everywhere, 1 for any other. White noise has the
+by its unevenness: 0 for white Gaussian noise of a known strength, 1 for any other. White noise has the
 same strength, σ, at every scale; a camera's grows with scale because neighbouring pixels share it.
 
 Profiles are `(B, size, h, w)`: one for each square of `CELL` pixels, or 1×1 for the whole image.
@@ -18,8 +18,6 @@ CELL = 8
 FLOOR = 0.1 / 255
 """Strengths are compared as logarithms above this, a tenth of a grey level."""
 _SCALES = (1, 3, 8)
-# A map of deviations that varies by this share of its mean counts as half uneven.
-_EVEN_SPREAD = 0.1
 
 
 def profile_size(channels: int) -> int:
@@ -34,10 +32,7 @@ def white_profile(sigma: Tensor, channels: int) -> Tensor:
 def mapped_profile(sigma: Tensor, channels: int) -> Tensor:
     """The profiles of white noise with a `(B, 1, H, W)` deviation for each pixel."""
     cells = root(F.avg_pool2d(pad_to_multiple(sigma.square(), CELL), CELL))
-    mean = cells.mean((2, 3), keepdim=True)
-    spread = (cells - mean).square().mean((2, 3), keepdim=True)
-    unevenness = spread / (spread + (_EVEN_SPREAD * mean + FLOOR).square())
-    return torch.cat([cells.expand(-1, profile_size(channels) - 1, -1, -1), unevenness.expand_as(cells)], 1)
+    return F.pad(cells.expand(-1, profile_size(channels) - 1, -1, -1), (0, 0, 0, 0, 0, 1))
 
 
 def measured_profile(noise: Tensor) -> Tensor:

@@ -9,12 +9,12 @@ from intrinsic_torch.experiments.main import main
 from intrinsic_torch.training import trainer
 
 TINY = ["stage.widths=[8,8]", "stage.blocks=[1,1]", "gauge_width=4", "crop=32", "train.warmup_steps=2"]
-QUICK = ["sigmas=[25]", "crops_of_each_kind=0", "train.batch_size=4"]
+QUICK = ["sigmas=[25]", "crops_of_each_kind=0", "train.batch_size=4", "gauge_train.steps=0"]
 
 
 @pytest.mark.parametrize("name", ["grey", "colour"])
 def test_a_short_run_of_a_shipped_experiment_learns_to_denoise(name, run, own_photos, curve, tmp_path):
-    steps = ["train.steps=80", "train.learning_rate=0.015", "bulk=40", "crops_of_each_kind=1", "init=null"]
+    steps = ["train.steps=110", "train.learning_rate=0.015", "bulk=40", "crops_of_each_kind=1", "init=null"]
     scores = run("train", tmp_path, f"experiment={name}", *TINY, *own_photos, *QUICK, *steps)
     assert {"psnr_photons", "psnr_stars", "psnr_halftone"} < scores["model"].keys()
     assert scores["model"]["psnr_25"] > scores["input"]["psnr_25"] + 4
@@ -24,6 +24,17 @@ def test_a_short_run_of_a_shipped_experiment_learns_to_denoise(name, run, own_ph
         load_model(tmp_path / "model.safetensors").stages[0].experts.alpha.tensor_split([1], 1)
     )
     assert level.min() >= 1 >= derivatives.max() and derivatives.min() < 0.9
+
+
+def test_the_gauge_trains_further_by_itself(run, own_photos, curve, tmp_path):
+    settings = ["experiment=grey", *TINY, *own_photos, *QUICK, "gauge_width=8", "train.steps=0"]
+    run("train", tmp_path / "start", *settings)
+    steps = ["gauge_train.steps=80", "gauge_train.batch_size=8", "gauge_train.learning_rate=0.02", "bulk=40"]
+    run("train", tmp_path / "end", *settings, *steps)
+    before, after = curve(tmp_path / "end", "gauge/loss/validation")
+    assert after < 0.85 * before
+    start, end = (load_model(tmp_path / each / "model.safetensors").stages for each in ("start", "end"))
+    torch.testing.assert_close(start.state_dict(), end.state_dict())
 
 
 @pytest.mark.parametrize("setting", ["train.momentum=1", "train.expert_speed=0", "stage.feature_gain=0"])
@@ -51,18 +62,19 @@ def test_an_interrupted_run_resumes_to_the_same_model(run, own_photos, tmp_path,
 
 
 def test_fine_tuning_on_two_noisy_shots_learns_the_noise_of_one(run, tmp_path):
-    """Banding, which the shipped model leaves. Rows and pixels together have a deviation of 10."""
+    """Slanted stripes, which the shipped model leaves. Stripes and pixels together have a deviation of 10."""
     dice = np.random.default_rng(0)
 
     def shot(index):
-        clean = data.camera()[60 * index :, 150:][:96, :96].clip(40, 215)
-        return (clean + dice.normal(0, 6, clean.shape) + dice.normal(0, 8, (96, 1))).round().astype(np.uint8)
+        clean = data.camera()[64 * index :][:96, 100:420].clip(40, 215)
+        stripes = dice.normal(0, 8, 500)[np.indices(clean.shape).sum(0)]
+        return (clean + dice.normal(0, 6, clean.shape) + stripes).round().astype(np.uint8)
 
     (tmp_path / "pairs").mkdir()
     for index in range(5):
         for role in ("first", "second"):
             Image.fromarray(shot(index)).save(tmp_path / f"pairs/{index}_{role}.png")
-    settings = ["channels=1", "crop=32", "train.steps=60", "train.batch_size=4", "train.learning_rate=0.001"]
+    settings = ["channels=1", "crop=48", "train.steps=80", "train.batch_size=4", "train.learning_rate=0.001"]
     scores = run(
         "train", tmp_path / "run", "experiment=finetune", f"data.root={tmp_path / 'pairs'}", *settings
     )

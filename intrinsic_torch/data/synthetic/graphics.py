@@ -38,9 +38,18 @@ def line_art(canvas: Canvas, photos: Tensor, sheets: Tensor) -> Tensor:
 
 def halftone(canvas: Canvas, photos: Tensor, sheets: Tensor) -> Tensor:
     """A photo in dots: of one ink, or of three whose screens lie at different angles."""
+    return _screened(canvas, photos, colour_share=0.4, apart=math.pi / 6)
+
+
+def colour_screens(canvas: Canvas, photos: Tensor) -> Tensor:
+    """Halftones in colour, some with one screen for all inks, as a program makes them."""
+    return _screened(canvas, photos, colour_share=1, apart=math.pi / 6 * canvas.chance(0.35))
+
+
+def _screened(canvas: Canvas, photos: Tensor, colour_share: float, apart: Tensor | float) -> Tensor:
     (u, v), period = _ruling(canvas, 3, 12)
-    in_colour = canvas.chance(0.4)
-    turn = torch.tensor([0, math.pi / 6, math.pi / 3], device=canvas.device).view(3, 1, 1) * in_colour
+    in_colour = canvas.chance(colour_share)
+    turn = torch.arange(3.0, device=canvas.device).view(3, 1, 1) * apart * in_colour
     u, v = (
         2 * math.pi / period * each
         for each in (u * turn.cos() + v * turn.sin(), v * turn.cos() - u * turn.sin())
@@ -68,6 +77,19 @@ def screenshot(canvas: Canvas, photos: Tensor, sheets: Tensor) -> Tensor:
 
 
 GRAPHICS = (text, line_art, halftone, screenshot)
+
+
+def rulings(canvas: Canvas, photos: Tensor) -> Tensor:
+    """Crossed lines as fine as the pixel grid allows, which are the easiest detail to take for noise."""
+    x, y = (axis + (canvas.size - 1) / 2 for axis in canvas.pixels())
+    tone, marks = _tones(canvas, luma(photos)), torch.zeros_like(photos[:, :1])
+    for share in (1.0, 0.7, 0.15):
+        across, down = canvas.uniform(-1.7, 1.7).round(), canvas.uniform(0.3, 1.6).round()
+        across = torch.where(down == 0, 1, across)
+        period = canvas.log_uniform(1.8, 8).round()
+        lines = (across * x + down * y) % period < (period * canvas.uniform(0, 0.5)).clamp_min(1)
+        marks = marks.maximum(lines * (tone < canvas.uniform(0.3, 1.6)) * canvas.chance(share))
+    return _printed(canvas, canvas.either(0.5, marks, marks.mT))
 
 
 def stars(canvas: Canvas) -> Tensor:

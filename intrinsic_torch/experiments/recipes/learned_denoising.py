@@ -12,7 +12,7 @@ from intrinsic_torch.data.noisy import NoiseMix, NoisyCrops
 from intrinsic_torch.data.sets import denoising_pairs
 from intrinsic_torch.data.synthetic.graphics import GRAPHICS
 from intrinsic_torch.denoising.api import denoise
-from intrinsic_torch.denoising.loss import denoising_loss
+from intrinsic_torch.denoising.loss import denoising_loss, gauge_loss
 from intrinsic_torch.denoising.metrics import psnr
 from intrinsic_torch.denoising.normalisation import to_working_range, working_range
 from intrinsic_torch.errors import InputError
@@ -48,6 +48,9 @@ class Config(ExperimentConfig):
     # How many steps' batches are made at once. A GPU wants many.
     bulk: int = positive(4)
     train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
+    # Then the gauge, which is cheap, trains further by itself, on more of what it finds hard.
+    gauge_train: trainer.TrainSettings = field(default_factory=lambda: trainer.TrainSettings(steps=0))
+    gauge_noise: NoiseMix = field(default_factory=NoiseMix)
     # The white noise that clean photos are scored with, in grey levels of 255.
     sigmas: list[float] = positive([15.0, 25.0, 50.0])  # noqa: RUF009
     # Validation also scores this many crops of each kind of noise and of graphics in the mix.
@@ -67,16 +70,20 @@ def train(config: Config, run: Run) -> Metrics:
     score = partial(_score, model, validation, _of_each_kind(validation, config), config, run)
     before = {} if start is None else score("before")
 
-    training = _crops(denoising_pairs(config.data, "train", grey=channels == 1), config, run)
+    pairs = denoising_pairs(config.data, "train", grey=channels == 1)
     steps = fit(
         model,
         _loss,
         config.train,
         run,
-        batches=seeded_batches(training, config.train.batch_size, config.seed, run.device, config.bulk),
+        batches=seeded_batches(
+            _crops(pairs, config, run), config.train.batch_size, config.seed, run.device, config.bulk
+        ),
         held_out=held_out_batch(_crops(validation, config, run), 8 * config.train.batch_size, run.device),
         score=lambda step: score("model", step)["model"],
     )
+    if config.gauge_train.steps:
+        _train_gauge(model, pairs, validation, replace(config, noise=config.gauge_noise), run)
     if run.is_main:
         save_model(model, run.model_path, half=True)
     run.say(f"Trained for {steps} steps. Scores on the validation split:")
@@ -111,6 +118,24 @@ def _loss(model: Pipeline, batch: Batch) -> Tensor:
     assert batch.context is not None
     profile, sigma = batch.context[:, :-1], batch.context[:, -1:, :1, :1]
     return denoising_loss(model, batch.observed, batch.target, profile, sigma)
+
+
+def _train_gauge(
+    model: Pipeline, training: list[Pair], validation: list[Pair], config: Config, run: Run
+) -> None:
+    assert model.gauge is not None
+    settings = config.gauge_train
+    fit(
+        model.gauge,
+        lambda gauge, batch: gauge_loss(gauge, batch.observed, batch.tensors()["context"][:, :-1]),
+        settings,
+        run,
+        batches=seeded_batches(
+            _crops(training, config, run), settings.batch_size, config.seed + 1, run.device, config.bulk
+        ),
+        held_out=held_out_batch(_crops(validation, config, run), 8 * settings.batch_size, run.device),
+        phase="gauge",
+    )
 
 
 def _crops(pairs: list[Pair], config: Config, run: Run) -> NoisyCrops:
