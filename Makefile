@@ -7,7 +7,7 @@ demo: .venv/.dev
 	$(BIN)/python -m examples.demo outputs/demo
 
 test: .venv/.dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
