@@ -76,4 +76,5 @@ def _measure(measurement: Measurement) -> str | None:
 
 def _score(measurement: Measurement) -> re.Match[str] | None:
     """The words before the first number of the quality, the number, and the words after it."""
-    return re.match(r"(\D*?)(\d+(?:\.\d+)?(?:e[-+]?\d+)?)([^,;]*)", measurement.quality)
+    quality = re.sub(r"(?<=\d),(?=\d{3})", "", measurement.quality)
+    return re.match(r"(\D*?)(\d+(?:\.\d+)?(?:e[-+]?\d+)?)([^,;(]*)", quality)
