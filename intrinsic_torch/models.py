@@ -23,6 +23,10 @@ AUXILIARY_WEIGHTS = _SHIPPED / "auxiliary"
 """Networks that serve inside a job, and that `model=` cannot name."""
 
 
+def save_auxiliary(network: torch.nn.Module, kind: str, path: str | Path) -> None:
+    write_archive(path, kind, {}, {name: each.half() for name, each in network.state_dict().items()})
+
+
 def load_auxiliary(build: type[Network], kind: str, path: str | Path) -> Network:
     """One of those networks, frozen."""
     with torch.device("meta"):  # A real start would draw from the caller's random generator.

@@ -18,6 +18,7 @@ import torch
 from intrinsic_torch.cli.guard import OutputGuard
 from intrinsic_torch.cli.outputs import check_is_path, names_a_folder, output_folder
 from intrinsic_torch.cli.report import describe, say
+from intrinsic_torch.cli.streaming import sharing_cores
 from intrinsic_torch.devices import resolve_device
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.io.captures import Capture, Outage
@@ -42,7 +43,7 @@ REPORT_SECONDS = 60.0
 def watch_sources(texts: list[str], options: Namespace) -> int:
     """The exit code. Being stopped is the normal end of live sources, and an interruption of others."""
     sources, ids = parse_sources(texts), itertools.count(1)
-    output, threads = _Output(_picture_folder(options.output, sources)), torch.get_num_threads()
+    output = _Output(_picture_folder(options.output, sources))
     watchers = [_Watcher(each, _session(each, len(sources), options, ids), output) for each in sources]
 
     def stop(*_: object) -> None:
@@ -50,11 +51,11 @@ def watch_sources(texts: list[str], options: Namespace) -> int:
             watcher.stop()
 
     handlers = {each: signal.signal(each, stop) for each in (signal.SIGINT, signal.SIGTERM)}
-    # A frame's operations are too small to share out, so the cores take different cameras in turn.
-    torch.set_num_threads(1)
     try:
         with (
-            ThreadPoolExecutor(min(threads, MOST_WORKERS)) as workers,
+            # A frame's operations are too small to share out, so the cores take different cameras in turn.
+            sharing_cores(torch.get_num_threads()) as cores,
+            ThreadPoolExecutor(min(cores, MOST_WORKERS)) as workers,
             ThreadPoolExecutor(LEARNERS) as learners,
             ThreadPoolExecutor(len(sources)) as each,
         ):
@@ -63,7 +64,6 @@ def watch_sources(texts: list[str], options: Namespace) -> int:
                 if output.is_closed:
                     stop()
     finally:
-        torch.set_num_threads(threads)
         for number, handler in handlers.items():
             signal.signal(number, handler)
     if output.is_closed:

@@ -8,6 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from intrinsic_torch.experiments.dashboard import Dashboard
 from intrinsic_torch.experiments.main import main
+from intrinsic_torch.training import trainer
 
 
 @pytest.fixture
@@ -27,6 +28,24 @@ def run(request, monkeypatch):
         return json.loads(Path(folder, "metrics.json").read_text())
 
     return in_folder
+
+
+@pytest.fixture
+def interrupted(monkeypatch):
+    """Train, as far as a Ctrl-C just after the third step is saved, and return the exit code."""
+    save = trainer._State.save
+
+    def save_and_stop(state, path):
+        save(state, path)
+        if state.step == 3:
+            raise KeyboardInterrupt
+
+    def train(*overrides):
+        with monkeypatch.context() as patch:
+            patch.setattr(trainer._State, "save", save_and_stop)
+            return main("train", overrides)
+
+    return train
 
 
 @pytest.fixture

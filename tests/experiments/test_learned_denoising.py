@@ -6,7 +6,6 @@ from skimage import data
 
 from intrinsic_torch import load_model, measure_noise
 from intrinsic_torch.experiments.main import main
-from intrinsic_torch.training import trainer
 
 TINY = ["stage.widths=[8,8]", "stage.blocks=[1,1]", "gauge_width=4", "crop=32", "train.warmup_steps=2"]
 QUICK = ["sigmas=[25]", "crops_of_each_kind=0", "train.batch_size=4", "gauge_train.steps=0"]
@@ -43,19 +42,11 @@ def test_a_setting_that_cannot_work_is_named(setting, tmp_path, capsys):
     assert setting.split(".")[1].split("=")[0] in capsys.readouterr().err
 
 
-def test_an_interrupted_run_resumes_to_the_same_model(run, own_photos, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_to_the_same_model(run, own_photos, tmp_path, interrupted):
     overrides = ["experiment=grey", *TINY, *own_photos, *QUICK, "bulk=2", "device=cpu"]
     overrides += ["train.steps=6", "train.checkpoint_seconds=0"]
     run("train", tmp_path / "unbroken", *overrides)
-    save = trainer._State.save
-
-    def save_and_stop(state, path):
-        save(state, path)
-        if state.step == 3:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(trainer._State, "save", save_and_stop)
-    assert main("train", [*overrides, f"hydra.run.dir={tmp_path / 'resumed'}"]) == 130
+    assert interrupted(*overrides, f"hydra.run.dir={tmp_path / 'resumed'}") == 130
     run("train", tmp_path / "resumed", *overrides)
     models = [load_model(tmp_path / each / "model.safetensors") for each in ("unbroken", "resumed")]
     torch.testing.assert_close(*(each.state_dict() for each in models), atol=0, rtol=0)

@@ -22,7 +22,6 @@ from intrinsic_torch.experiments.main import main
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import load_model, save_model
-from intrinsic_torch.training import trainer
 
 TRAIN = str(Path(__file__).parents[2] / "train.py")
 TINY = ["boost.n_experts=12", "boost.samples=3000", "crop_size=24", "train.steps=6", "device=cpu"]
@@ -177,26 +176,17 @@ def test_a_folder_with_another_runs_training_is_left_alone(run, denoising, capsy
     assert Path("run/model.safetensors").read_bytes() == model
 
 
-def test_a_killed_and_then_interrupted_run_resumes_to_the_same_model(run, denoising, capsys, monkeypatch):
+def test_a_killed_and_then_interrupted_run_resumes_to_the_same_model(run, denoising, capsys, interrupted):
     overrides = [*denoising, "boost.n_experts=60", "train.checkpoint_seconds=0"]
     with subprocess.Popen([sys.executable, TRAIN, *overrides, "hydra.run.dir=stopped"]) as process:
         while process.poll() is None and not Path("stopped/state/boosting_experts.safetensors").exists():
             time.sleep(0.005)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    save = trainer._State.save
-
-    def save_and_stop(state, path):
-        save(state, path)
-        if state.step == 3:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(trainer._State, "save", save_and_stop)
-    assert main("train", [*overrides, "hydra.run.dir=stopped"]) == 130
+    assert interrupted(*overrides, "hydra.run.dir=stopped") == 130
     errors = capsys.readouterr().err
     assert " 0/60 " not in errors and not Path("stopped/model.safetensors").exists()
     assert main("train", printed_arguments(errors, "train")) == 0
-    monkeypatch.setattr(trainer._State, "save", save)
     run("train", "whole", *overrides)
     torch.testing.assert_close(weights("stopped"), weights("whole"))
 

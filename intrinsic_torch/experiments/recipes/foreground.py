@@ -13,7 +13,7 @@ from intrinsic_torch.experiments.fitting import fit
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.images.filters import magnitude
-from intrinsic_torch.io.archive import write_archive
+from intrinsic_torch.models import save_auxiliary
 from intrinsic_torch.scene.metrics import mask_scores
 from intrinsic_torch.scene.network import WEIGHTS, LightNetwork, light_loss, load_network, predict_crops
 from intrinsic_torch.settings import bounded, positive
@@ -46,8 +46,7 @@ def train(config: Config, run: Run) -> Metrics:
         score=lambda _: _score(network, validation, run)["network"],
     )
     if run.is_main:
-        weights = {name: each.half() for name, each in network.state_dict().items()}
-        write_archive(run.model_path, "light network", {}, weights)
+        save_auxiliary(network, "light network", run.model_path)
     return _score(network, validation, run)
 
 

@@ -12,7 +12,7 @@ from intrinsic_torch.experiments.fitting import fit
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.images.filters import halve
-from intrinsic_torch.io.archive import write_archive
+from intrinsic_torch.models import save_auxiliary
 from intrinsic_torch.pages.network import KIND, SIDE, WEIGHTS, OutlineNetwork, load_network, outline_loss
 from intrinsic_torch.settings import positive
 from intrinsic_torch.training.trainer import TrainSettings
@@ -49,9 +49,7 @@ def train(config: Config, run: Run) -> Metrics:
         score=lambda _: _score(network, validation, run)["network"],
     )
     if run.is_main:
-        write_archive(
-            run.model_path, KIND, {}, {name: each.half() for name, each in network.state_dict().items()}
-        )
+        save_auxiliary(network, KIND, run.model_path)
     return _score(network, validation, run)
 
 
