@@ -13,3 +13,23 @@ gauge_train:
 gauge_noise:
   monochrome: 0.09
   colour_screens: 0.08
+further:
+  second:
+    noise:
+      white: 0.27
+      camera: 0.23
+      real: 0.24
+      photons: 0.04
+      microscope: 0.02
+      grain: 0.03
+      banding: 0.03
+      hot_pixels: 0.01
+      uneven: 0.02
+      stars: 0.015
+      none: 0.02
+      rulings: 0.01
+      colour_screens: 0.02
+      monochrome: 0.015
+    train:
+      steps: 11200
+      validate_every: 11200

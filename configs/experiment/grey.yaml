@@ -59,3 +59,33 @@ gauge_train:
   log_every: 100
   validate_every: 500
   checkpoint_seconds: 60
+further:
+  second:
+    noise:
+      white: 0.38
+      camera: 0.12
+      real: 0.10
+      photons: 0.10
+      microscope: 0.07
+      few_photons: 0.01
+      grain: 0.04
+      compressed: 0.02
+      banding: 0.04
+      hot_pixels: 0.02
+      uneven: 0.025
+      stars: 0.02
+      none: 0.03
+      rulings: 0.015
+      graphics: 0.11
+    train:
+      steps: 9600
+      batch_size: 12
+      learning_rate: 0.0014
+      weight_decay: 0.1
+      momentum: 0.85
+      expert_speed: 3
+      warmup_steps: 100
+      log_every: 200
+      validate_every: 9600
+      checkpoint_seconds: 60
+      accelerate: true

@@ -31,8 +31,12 @@ def photons(clean: Tensor, draws: Draws, most: float = 3000) -> tuple[Tensor, Te
     glowing = (light - ground).clamp_min(0) + ground * draws.log_uniform(0.01, 0.4)
     glowing = glowing / glowing.amax((1, 2, 3), keepdim=True).clamp_min(0.02) * draws.log_uniform(0.1, 1)
     light = torch.where(draws.chance(0.45), gaussian_blur(glowing, draws.uniform(0, 1.6), 4), light)
+    return counted(light, draws, 2, most)
 
-    at_white = draws.log_uniform(2, most)
+
+def counted(light: Tensor, draws: Draws, fewest: float, most: float) -> tuple[Tensor, Tensor]:
+    """Linear light through a detector that gets from `fewest` to `most` photons at white."""
+    at_white = draws.log_uniform(fewest, most)
     counts = torch.poisson(light * at_white, draws.generator)
     # A photomultiplier's gain varies from photon to photon.
     excess, read = draws.uniform(0, 0.8) * draws.chance(0.5), draws.log_uniform(0.03, 3)
@@ -52,8 +56,8 @@ def few_photons(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     # A detector that counts adds no noise of its own, so its picture has only a few levels.
     plain, at_white = (srgb_to_linear(clean) * draws.uniform(0.4, 1)), draws.log_uniform(1.5, 15)
     light = torch.where(counts := draws.chance(0.6), torch.where(draws.chance(0.5), plain, light), light)
-    counted = torch.poisson(light * at_white, draws.generator) / at_white
-    return torch.where(counts, torch.where(draws.chance(0.5), quantise(counted), counted), noisy), light
+    dots = torch.poisson(light * at_white, draws.generator) / at_white
+    return torch.where(counts, torch.where(draws.chance(0.5), quantise(dots), dots), noisy), light
 
 
 def monochrome(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:

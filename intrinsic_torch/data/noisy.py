@@ -14,9 +14,10 @@ from torch import Tensor
 
 from intrinsic_torch.data.batches import Batch, Crops, Pair, concatenate
 from intrinsic_torch.data.camera import Draws, quantise
-from intrinsic_torch.data.noises import NOISES
+from intrinsic_torch.data.noises import NOISES, counted
 from intrinsic_torch.data.synthetic.canvas import Canvas
 from intrinsic_torch.data.synthetic.graphics import GRAPHICS, colour_screens, rulings, stars
+from intrinsic_torch.data.synthetic.specimens import specimens
 from intrinsic_torch.data.synthetic.stock import text_sheets
 from intrinsic_torch.denoising.normalisation import to_working_range, working_range
 from intrinsic_torch.errors import InputError
@@ -42,6 +43,7 @@ class NoiseMix:
     hot_pixels: float = bounded(0.0, 0)
     uneven: float = bounded(0.0, 0)
     stars: float = bounded(0.0, 0)
+    microscope: float = bounded(0.0, 0)
     none: float = bounded(0.0, 0)
     few_photons: float = bounded(0.0, 0)
     monochrome: float = bounded(0.0, 0)
@@ -69,7 +71,7 @@ class NoisyCrops:
         if photos:
             self.photos = Crops(photos, device)
             kinds |= {name: partial(self._simulated, name) for name in NOISES}
-            kinds |= {"white": self._white, "stars": self._stars}
+            kinds |= {"white": self._white, "stars": self._stars, "microscope": self._microscope}
             kinds |= {each.__name__: partial(self._drawn, each) for each in (rulings, colour_screens)}
         if real:
             self.real = Crops(real, device)
@@ -141,6 +143,10 @@ class NoisyCrops:
         noisy = clean + sigma * (1 + shot * light).sqrt() * draws.normal_like(clean)
         white = torch.where(draws.chance(0.3), 1, 2.5)
         return _noted(noisy.minimum(white), clean.minimum(white), uneven=shot > 0)
+
+    def _microscope(self, draws: Draws) -> Batch:
+        canvas = Canvas(draws.count, self.size, draws.generator)
+        return _noted(*counted(specimens(canvas, luma(self._photos(draws)), self.channels), draws, 6, 600))
 
     def _drawn(self, draw: Callable[[Canvas, Tensor], Tensor], draws: Draws) -> Batch:
         """Graphics under white noise, or none."""

@@ -34,6 +34,12 @@ _SCORED_SIDE = 128
 
 
 @dataclass
+class Round:
+    train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
+    noise: NoiseMix = field(default_factory=NoiseMix)
+
+
+@dataclass
 class Config(ExperimentConfig):
     # With 3, a grey `init` becomes the start of a colour model.
     channels: int = one_of(1, (1, 3))
@@ -51,6 +57,10 @@ class Config(ExperimentConfig):
     # Then the gauge, which is cheap, trains further by itself, on more of what it finds hard.
     gauge_train: trainer.TrainSettings = field(default_factory=lambda: trainer.TrainSettings(steps=0))
     gauge_noise: NoiseMix = field(default_factory=NoiseMix)
+    # Then the gauge is held still, and the rest learns to work with it, in rounds that each start afresh.
+    further: dict[str, Round] = field(default_factory=dict)
+    # The name of the further round to begin with, where `init` is the result of all that comes before it.
+    begin_with: str | None = None
     # The white noise that clean photos are scored with, in grey levels of 255.
     sigmas: list[float] = positive([15.0, 25.0, 50.0])  # noqa: RUF009
     # Validation also scores this many crops of each kind of noise and of graphics in the mix.
@@ -71,19 +81,29 @@ def train(config: Config, run: Run) -> Metrics:
     before = {} if start is None else score("before")
 
     pairs = denoising_pairs(config.data, "train", grey=channels == 1)
-    steps = fit(
-        model,
-        _loss,
-        config.train,
-        run,
-        batches=seeded_batches(
-            _crops(pairs, config, run), config.train.batch_size, config.seed, run.device, config.bulk
-        ),
-        held_out=held_out_batch(_crops(validation, config, run), 8 * config.train.batch_size, run.device),
-        score=lambda step: score("model", step)["model"],
-    )
-    if config.gauge_train.steps:
-        _train_gauge(model, pairs, validation, replace(config, noise=config.gauge_noise), run)
+
+    def train_stages(each: Round, phase: str, seed: int) -> int:
+        crops = partial(_crops, config=replace(config, noise=each.noise), run=run)
+        return fit(
+            model,
+            _loss,
+            each.train,
+            run,
+            batches=seeded_batches(crops(pairs), each.train.batch_size, seed, run.device, config.bulk),
+            held_out=held_out_batch(crops(validation), 8 * each.train.batch_size, run.device),
+            score=lambda step: score("model", step)["model"],
+            phase=phase,
+        )
+
+    steps, names = 0, list(config.further)
+    if config.begin_with is None:
+        steps = train_stages(Round(config.train, config.noise), "training", config.seed)
+        if config.gauge_train.steps:
+            _train_gauge(model, pairs, validation, replace(config, noise=config.gauge_noise), run)
+    assert model.gauge is not None
+    model.gauge.requires_grad_(False)
+    for index in range(names.index(config.begin_with) if config.begin_with else 0, len(names)):
+        steps += train_stages(config.further[names[index]], names[index], config.seed + 2 + index)
     if run.is_main:
         save_model(model, run.model_path, half=True)
     run.say(f"Trained for {steps} steps. Scores on the validation split:")
