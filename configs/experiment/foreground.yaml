@@ -14,3 +14,16 @@ train:
   log_every: 100
   validate_every: 2000
   checkpoint_seconds: 60
+further:
+  people:
+    walkers: 0.55
+    train:
+      steps: 7680
+      batch_size: 16
+      learning_rate: 0.002
+      weight_decay: 0.03
+      momentum: 0.9
+      warmup_steps: 50
+      log_every: 100
+      validate_every: 1920
+      checkpoint_seconds: 60

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from statistics import fmean
+from typing import TypeVar
 
 import torch
 from torch import nn
 
 from intrinsic_torch.data.batches import Batch
+from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.run import Run
 from intrinsic_torch.experts.architecture import Architecture
 from intrinsic_torch.experts.descriptors import LearnedDescriptor
@@ -14,6 +16,8 @@ from intrinsic_torch.experts.pipeline import Pipeline, Stage
 from intrinsic_torch.solver.strategies import ToTolerance
 from intrinsic_torch.training import trainer
 from intrinsic_torch.training.gradients import Loss
+
+Round = TypeVar("Round")
 
 
 def new_model(architecture: Architecture) -> Pipeline:
@@ -23,6 +27,18 @@ def new_model(architecture: Architecture) -> Pipeline:
         if isinstance(stage.descriptor, LearnedDescriptor):
             stage.descriptor.start_as_identity()
     return model
+
+
+def rounds_to_run(
+    first: Round, further: dict[str, Round], begin_with: str | None
+) -> list[tuple[int, str, Round]]:
+    """The rounds of an experiment, numbered from 0 and named, without those before `begin_with`."""
+    if begin_with is not None and begin_with not in further:
+        raise InputError(
+            f"begin_with: must name one of the further rounds ({', '.join(further) or 'there are none'})"
+        )
+    rounds = [(number, *each) for number, each in enumerate([("training", first), *further.items()])]
+    return rounds[0 if begin_with is None else 1 + list(further).index(begin_with) :]
 
 
 def fit(

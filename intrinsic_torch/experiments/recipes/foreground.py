@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from intrinsic_torch.data.batches import Batch, Sampler, concatenate, held_out_batch, seeded_batches
 from intrinsic_torch.data.sets import photos
 from intrinsic_torch.data.synthetic.surveillance.crops import SurveillanceCrops
-from intrinsic_torch.experiments.fitting import fit
+from intrinsic_torch.experiments.fitting import fit, rounds_to_run
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.images.filters import magnitude
@@ -21,6 +21,14 @@ from intrinsic_torch.training.trainer import TrainSettings
 
 MADE_AT_ONCE = 16
 MOST_SCORED = 512
+SCORED_WALKERS = 0.5
+
+
+@dataclass
+class Round:
+    train: TrainSettings = field(default_factory=TrainSettings)
+    # The share of the crops that also have distant people.
+    walkers: float = bounded(0.0, 0, 1)
 
 
 @dataclass
@@ -30,21 +38,26 @@ class Config(ExperimentConfig):
     crops: int = positive(1536)
     reuse: int = positive(10)
     train: TrainSettings = field(default_factory=TrainSettings)
+    further: dict[str, Round] = field(default_factory=dict)
+    # The name of the further round to begin with, where `init` is the result of all that comes before it.
+    begin_with: str | None = None
 
 
 def train(config: Config, run: Run) -> Metrics:
     network = LightNetwork() if config.init is None else load_network(config.init)
     network = network.to(run.device).to(memory_format=torch.channels_last).requires_grad_()
     validation = _scored_crops(config, run, "validation")
-    fit(
-        network,
-        _loss,
-        config.train,
-        run,
-        batches=_batches(config, run),
-        held_out=validation,
-        score=lambda _: _score(network, validation, run)["network"],
-    )
+    for number, name, each in rounds_to_run(Round(config.train), config.further, config.begin_with):
+        fit(
+            network,
+            _loss,
+            each.train,
+            run,
+            batches=_batches(config, run, each, config.seed + number),
+            held_out=validation,
+            score=lambda _: _score(network, validation, run)["network"],
+            phase=name,
+        )
     if run.is_main:
         save_auxiliary(network, "light network", run.model_path)
     return _score(network, validation, run)
@@ -59,16 +72,16 @@ def _loss(network: nn.Module, batch: Batch) -> Tensor:
     return light_loss(predict_crops(network, batch.observed), batch.target)
 
 
-def _maker(config: Config, run: Run, split: str) -> Sampler:
-    crops = SurveillanceCrops(photos(config.data, split), config.crop, run.device)
+def _maker(config: Config, run: Run, split: str, walkers: float) -> Sampler:
+    crops = SurveillanceCrops(photos(config.data, split), config.crop, run.device, walkers)
     return lambda count, generator: concatenate(
         [crops(MADE_AT_ONCE, generator).map(Tensor.half) for _ in range(0, count, MADE_AT_ONCE)]
     )
 
 
-def _batches(config: Config, run: Run) -> Callable[[int], Batch]:
-    pools = seeded_batches(_maker(config, run, "train"), config.crops, config.seed, run.device)
-    size = config.train.batch_size
+def _batches(config: Config, run: Run, settings: Round, seed: int) -> Callable[[int], Batch]:
+    pools = seeded_batches(_maker(config, run, "train", settings.walkers), config.crops, seed, run.device)
+    size = settings.train.batch_size
 
     def batch_for(step: int) -> Batch:
         passes, start = divmod(step * size, config.crops)
@@ -82,7 +95,7 @@ def _batches(config: Config, run: Run) -> Callable[[int], Batch]:
 
 def _scored_crops(config: Config, run: Run, split: str) -> Batch:
     count = min(config.crops, MOST_SCORED)
-    return held_out_batch(_maker(config, run, split), count, run.device).map(Tensor.float)
+    return held_out_batch(_maker(config, run, split, SCORED_WALKERS), count, run.device).map(Tensor.float)
 
 
 @torch.no_grad()

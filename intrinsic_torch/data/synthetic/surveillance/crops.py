@@ -34,16 +34,19 @@ class _Layers:
 
 
 class SurveillanceCrops:
-    """Makes batches for `scene.network.light_loss`, which describes their layout, from uint8 photos."""
+    """Makes batches for `scene.network.light_loss`, which describes their layout, from uint8 photos.
 
-    def __init__(self, photos: list[Tensor], size: int, device: torch.device) -> None:
+    `walkers` is the share of the crops that also have distant people, alone and in pairs.
+    """
+
+    def __init__(self, photos: list[Tensor], size: int, device: torch.device, walkers: float = 0.0) -> None:
         smaller = [
             F.interpolate(each[None], scale_factor=scale, mode="bilinear", antialias=True)[0]
             for scale in (0.7, 0.55, 0.4, 0.4)
             for each in photos
         ]
         self._photos = Crops([Pair("", each, each) for each in photos + smaller], device)
-        self._size = size
+        self._size, self._walkers = size, walkers
 
     def __call__(self, count: int, generator: torch.Generator) -> Batch:
         canvas = Canvas(count, self._size, generator)
@@ -175,7 +178,10 @@ class SurveillanceCrops:
 
         foreground, shadows = torch.zeros_like(ghost), torch.zeros_like(ghost)
         shares: list[Tensor | float] = [torch.where(is_lot, 0.8, 0.3), 0.55, 0.3]
-        for share, (cover, shadow, paint, _) in zip(shares, (rows.occupied(canvas), *singles), strict=True):
+        groups = list(zip(shares, (rows.occupied(canvas), *singles), strict=True))
+        if self._walkers:
+            groups = self._distant_people(canvas, empty - lit, throw) + groups
+        for share, (cover, shadow, paint, _) in groups:
             present = canvas.uniform() < share
             shadow = (shadow * present * (1 - foreground) - shadows).clamp_(min=0)
             # Some shadows are of things outside the crop.
@@ -201,6 +207,22 @@ class SurveillanceCrops:
         layers.deviation = layers.deviation + busy * canvas.log_uniform(0.03, 0.6)
         layers.content = torch.maximum(layers.content, torch.maximum(foreground, ghost))
         return foreground, ghost * (1 - foreground)
+
+    def _distant_people(
+        self, canvas: Canvas, ground: Tensor, throw: Tensor
+    ) -> list[tuple[Tensor | float, Objects]]:
+        """Each group with its chance of being there."""
+        chance, height = canvas.chance(self._walkers), canvas.log_uniform(8, 34)
+        first, second = (
+            objects(canvas, ground, self._photo(canvas), throw, 1, height * canvas.uniform(0.75, 1.3))
+            for _ in range(2)
+        )
+        beside = Objects(*(each.roll((1, 4), (2, 3)) for each in first))
+        beside = beside._replace(paint=beside.paint.flip(1))
+        return [
+            (chance * share, each.occupied(canvas))
+            for share, each in ((0.4, beside), (1, first), (0.7, second))
+        ]
 
     def _record(self, canvas: Canvas, layers: _Layers, foreground: Tensor, ghost: Tensor) -> Batch:
         """What a camera makes of the layers: exposure, blur, shake, noise, a clock and compression."""

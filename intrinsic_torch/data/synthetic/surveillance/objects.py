@@ -26,26 +26,40 @@ class Objects(NamedTuple):
         return Objects(self.cover * present, self.shadow * present, paint.clamp_(-3.5, 0.3), self.place)
 
 
-def objects(canvas: Canvas, ground: Tensor, photo: Tensor, throw: Tensor, crowded: float = 0.0) -> Objects:
+def objects(
+    canvas: Canvas,
+    ground: Tensor,
+    photo: Tensor,
+    throw: Tensor,
+    crowded: float = 0.0,
+    walkers: Tensor | None = None,
+) -> Objects:
     """One object a crop over the log `ground`, or, in a `crowded` share of the crops, rows of them.
 
     `photo` is a log picture to pattern them with. `throw` is where a point one unit high casts its shadow.
+    With `walkers`, the objects are people of that height, and their rows are far apart.
     """
     crowd = canvas.uniform() < crowded
     kind = torch.where(crowd & (canvas.uniform() < 0.6), 0.5, canvas.uniform())
+    kind = kind if walkers is None else torch.zeros_like(kind)
     person, vehicle, square = kind < 0.4, (kind >= 0.4) & (kind < 0.72), kind > 0.86
     height = 8 * 22 ** (canvas.uniform() ** torch.where(person, 1.2, 1.7))
-    height = torch.where(crowd, canvas.log_uniform(7, 24), height)
+    height = torch.where(crowd, canvas.log_uniform(7, 24), height) if walkers is None else walkers
     width = height * torch.where(person, canvas.uniform(0.12, 0.24), canvas.log_uniform(0.35, 1.3))
     pole = square & (canvas.uniform() < 0.15)
     width, height = torch.where(pole, canvas.uniform(0.5, 2), width), torch.where(pole, 2 * height, height)
     across, down = canvas.axes(0.25 * canvas.normal() * canvas.chance(0.5), 0.47)
     up = height / 2 - down
     pitch, row = width * canvas.uniform(2.2, 5) + 6, height * canvas.uniform(1.1, 2.5)
+    if walkers is not None:
+        pitch, row = 2 * height + canvas.uniform(10, 40), 1.5 * height + canvas.uniform(5, 40)
+        up = up + 0.3 * row
     rank = (up / row).floor()
     across = across + crowd * pitch * (2.4 * rank).sin()
     column = (across / pitch + 0.5).floor()
     across, up = across - crowd * column * pitch, up - crowd * rank * row
+    # Room at their feet, for shadows that fall towards the camera.
+    up = up if walkers is None else up - 0.3 * row
     place = (column * 12.9898 + rank * 78.233 + canvas.uniform(0, 9)).sin().mul(43.7).frac().abs() * crowd
 
     stride, lean = canvas.uniform(0, 1.3), canvas.uniform(-0.6, 0.6) * canvas.chance(0.5)
