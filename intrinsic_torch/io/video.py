@@ -109,6 +109,9 @@ class Video:
         with open_video(self.path) as container:
             stream = video_stream(container, self.path)
             stream.codec_context.thread_type, stream.codec_context.options = "AUTO", dict(DECODER_OPTIONS)
+            if self._is_raw or container.format.flags & Flags.ts_discont.value:
+                # These state no length, and threads may hand over a frame before it is marked as broken.
+                stream.codec_context.thread_count = 1
             for number, packet in enumerate(_flushed_once(packets(container, stream))):
                 if shift := self.probe.shifts.get(number, shift):
                     packet.pts = None if packet.pts is None else packet.pts + shift

@@ -188,6 +188,26 @@ def test_a_cut_file_gives_what_it_has_and_says_so(tmp_path, name, options, last)
     assert lines == [f"{path}: the file is cut short or damaged, and only {count} frames can be read"]
 
 
+@pytest.mark.parametrize("name", ["in.h264", "in.ts"])
+def test_a_cut_is_told_even_in_frames_that_are_slow_to_decode(tmp_path, name):
+    path, random = tmp_path / name, np.random.default_rng(0)
+    view = random.integers(0, 128, (480, 640, 3), np.uint8)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", RATE, {"preset": "veryfast"}, width=640, height=480)
+        for number in range(11):
+            pixels = np.roll(view, number, 1) + random.integers(0, 30, view.shape, np.uint8)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode())
+    content = path.read_bytes()
+    with av.open(str(path)) as container:
+        middles = [packet.pos + packet.size // 2 for packet in container.demux() if packet.size]
+    for middle in middles[5:10]:
+        path.write_bytes(content[: middle // 188 * 188])  # Whole transport packets show no cut.
+        lines = []
+        list(Video(path).frames(lines.append))
+        assert len(lines) == 1 and "cut short" in lines[0]
+
+
 def test_a_hole_in_the_middle_is_told_too(tmp_path):
     path = record(tmp_path / "in.mkv", cluster_time_limit="300")
     content = bytearray(path.read_bytes())
