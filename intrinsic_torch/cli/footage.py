@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 Reader = Video | ImageSequence
 
 WORKERS = 2
-BATCH_PIXELS = 1_000_000
+BATCH_PIXELS, BATCH_FRAMES = 5_000_000, 12
 BATCHES_IN_FLIGHT = 3
 CHECKED_FRAMES = 50
 
@@ -89,7 +89,8 @@ def deshadow(camera: Camera, scene_file: Path | None, outputs: dict[Any, Path], 
         write_video(video, reader.size, source, rate) if video else nullcontext() as append,
         sharing_cores(WORKERS),
     ):
-        for frame, result, index in _analysed(with_progress(frames, len(reader), "deshadowing"), analyse):
+        frames = with_progress(frames, len(reader), "deshadowing")
+        for frame, result, index in _analysed(frames, reader.size, analyse):
             picture = frame.picture.with_pixels(result.normalized[index])
             if append:
                 append(replace(frame, picture=picture))
@@ -105,7 +106,7 @@ def deshadow(camera: Camera, scene_file: Path | None, outputs: dict[Any, Path], 
 
 
 def _analysed(
-    frames: Iterable[Frame], analyse: Callable[[np.ndarray], "Analysis"]
+    frames: Iterable[Frame], size: tuple[int, int], analyse: Callable[[np.ndarray], "Analysis"]
 ) -> Iterator[tuple[Frame, "Analysis", int]]:
     """Each frame with the result for its batch, and its place in that."""
 
@@ -113,7 +114,8 @@ def _analysed(
         pixels = [frame.picture.pixels for frame in batch]
         return analyse(np.stack(pixels) if len(pixels) > 1 else pixels[0][None])
 
-    batches = read_ahead(in_batches(frames, lambda frame: [frame.picture], BATCH_PIXELS))
+    pixels = min(BATCH_PIXELS, BATCH_FRAMES * size[0] * size[1])
+    batches = read_ahead(in_batches(frames, lambda frame: [frame.picture], pixels), ahead=1)
     for batch, future in in_threads(analyse_batch, batches, WORKERS, BATCHES_IN_FLIGHT):
         yield from ((frame, future.result(), index) for index, frame in enumerate(batch))
 

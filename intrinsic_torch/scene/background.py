@@ -10,7 +10,7 @@ from intrinsic_torch.scene.band import learn_variation, patterns
 from intrinsic_torch.scene.lights import robust_gain
 from intrinsic_torch.scene.network import predict
 from intrinsic_torch.scene.reflectance import median_picture
-from intrinsic_torch.scene.view import from_log_planes, log_planes
+from intrinsic_torch.scene.view import from_log_planes, groups, log_planes
 
 STEADY_LIGHT = 0.12  # A log light that varies less than this in most of the view has no moving shadows.
 AGREEMENT = 0.06
@@ -28,12 +28,14 @@ class FirstLook(NamedTuple):
 
 def first_look(pictures: list[Tensor], background: Tensor) -> FirstLook:
     """What the network alone makes of (h, w, C) pictures, given their (1, C, h, w) log background."""
-    ratios = (halve(log_planes(each[None]) - background) for each in pictures)
+    batches = groups(pictures, background.shape[2:], background.device)
+    ratios = (halve(log_planes(torch.stack(tuple(each))) - background) for each in batches)
     gains, sizes = zip(*((gain := robust_gain(each), magnitude(each - gain)) for each in ratios), strict=True)
     deviation = box_mean(temporal_quantile(torch.cat(sizes), 0.4)[None])
-    even, found = torch.zeros_like(deviation), []
-    for picture, gain in zip(pictures, gains, strict=True):
-        prediction = predict(log_planes(picture[None]), background + gain, even, deviation)
+    found = []
+    for batch, gain in zip(batches, gains, strict=True):
+        even = deviation.new_zeros(len(batch), *deviation.shape[1:])
+        prediction = predict(log_planes(torch.stack(tuple(batch))), background + gain, even, deviation)
         found.append((prediction.half_light + gain, prediction.half_objects(), prediction.half_ghost > 0))
     lights, objects, ghosts = map(torch.cat, zip(*found, strict=True))
     return FirstLook(lights, objects, ghosts, deviation)

@@ -20,6 +20,7 @@ from intrinsic_torch.scene.view import (
     HIGHEST,
     LOWEST,
     View,
+    groups,
     log_planes,
     summary,
 )
@@ -63,12 +64,11 @@ def cross_validated(view: View, pictures: list[Tensor], serials: list[int]) -> S
     for fold in set(folds):
         others = [index for index in range(count) if folds[index] != fold]
         held_out = SceneModel(view, Lights(lights[others], others), first.deviation, variation)
-        for index in set(range(count)).difference(others):
-            parts = Separation(held_out, pictures[index][None])
-            found[index] = parts.half_light()
-            deviations[index] = parts.half_deviation().masked_fill_(
-                parts.prediction.half_objects(), torch.nan
-            )
+        own = [index for index in range(count) if folds[index] == fold]
+        for some in groups(own, view.working.shape, lights.device):
+            parts = Separation(held_out, torch.stack([pictures[index] for index in some]))
+            found[some] = parts.half_light()
+            deviations[some] = parts.half_deviation().masked_fill_(parts.prediction.half_objects(), torch.nan)
     deviation = temporal_quantile(deviations, 0.5)[None]
     deviation = torch.where(deviation.isnan(), first.deviation, deviation)
     return SceneModel(view, Lights(found, serials), deviation, variation)

@@ -67,6 +67,7 @@ class Lights:
 
     def __init__(self, images: Tensor, serials: list[int]) -> None:
         self.images, self.serials = _storable(images), list(serials)
+        self._room = self.images  # With spare places, so that a new light does not copy all the others.
         self._basis: _Basis | None = None
         self._eigenspace: IlluminationEigenspace | None = None
 
@@ -91,7 +92,10 @@ class Lights:
         """Store a new (1, C, h, w) light. When full, it replaces one that is old or much like another."""
         serial, image = max(self.serials) + 1, _storable(image)
         if len(self) < capacity:
-            self.images, self.serials = torch.cat([self.images, image]), [*self.serials, serial]
+            if len(self._room) == len(self):
+                self._room = torch.cat([self.images, image.new_empty(capacity - len(self), *image.shape[1:])])
+            self._room[len(self)] = image[0]
+            self.images, self.serials = self._room[: len(self) + 1], [*self.serials, serial]
         else:
             flat = self._patterns().flatten(1)
             distances = torch.cdist(flat, flat).cpu().fill_diagonal_(torch.inf)

@@ -59,9 +59,10 @@ class Prediction:
         coarse = double(torch.cat([self._half_smooth * (1 - gate), gate], 1), self.ratio.shape[2:])
         return torch.addcmul(coarse[:, :-1], coarse[:, -1:], self.ratio)
 
-    def foreground(self) -> Tensor:
+    def foreground(self, half_bias: Tensor | float = 0.0) -> Tensor:
         """(B, 1, h, w) logits, whose outlines follow the pixels that changed."""
-        level, slope = double(self.logits[:, 2:4], self.ratio.shape[2:]).split(1, 1)
+        halves = torch.cat([self.logits[:, 2:3] + half_bias, self.logits[:, 3:4]], 1)
+        level, slope = double(halves, self.ratio.shape[2:]).split(1, 1)
         return torch.addcmul(level, slope, magnitude(self.ratio).add_(0.03).log_().add_(1.8))
 
     @cached_property

@@ -1,7 +1,6 @@
 """`Scene`: what one fixed camera has learned about its view and its light."""
 
-import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from intrinsic_torch.devices import cache_sized, full_precision, resolve_device
+from intrinsic_torch.devices import full_precision, resolve_device
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.images.frames import Frames, each_frame, size_text, with_colours
 from intrinsic_torch.images.resampling import shrink
@@ -21,9 +20,8 @@ from intrinsic_torch.scene.reflectance import camera_gain
 from intrinsic_torch.scene.separation import ESTIMATORS, SceneModel, Separation
 from intrinsic_torch.scene.storage import FEWEST_LIGHTS, MOST_LIGHTS, read_scene, write_scene
 from intrinsic_torch.scene.updating import Updater
-from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET
+from intrinsic_torch.scene.view import HIGHEST, LOWEST, OFFSET, groups
 
-BATCH_PIXELS = 160_000  # More at once would outgrow a processor's cache.
 LIGHTS = 64
 STRIDE = 3  # Neighbouring frames are much alike, so `update` learns from one in this many.
 
@@ -148,14 +146,14 @@ class Scene:
     def illumination(self, frames: Any) -> Any:
         """The light on each frame, camera gain included: float32, and 1 where it is the steady light."""
         footage = self._footage(frames)
-        corrections = self._map(footage, partial(self._correction, colours=footage.colours))
+        corrections = self._map(footage, partial(self._corrections, colours=footage.colours))
         return footage.pack_floats(with_colours(1 / each, footage.colours) for each in corrections)
 
     def gain(self, frames: Any) -> Any:
         """Each frame's camera gain. Except at night, the illumination divided by it has a median of 1."""
 
-        def gain(batch: Batch) -> Tensor:
-            return camera_gain(batch.separation(self.estimator).light().exp().permute(0, 2, 3, 1))
+        def gain(batch: Batch) -> list[Tensor]:
+            return [camera_gain(batch.separation(self.estimator).light().exp().permute(0, 2, 3, 1))]
 
         footage = self._footage(frames)
         return footage.pack_numbers(self._map(footage, gain))
@@ -183,12 +181,14 @@ class Scene:
                 recognised.extend(batch.alignment.recognised)
                 with numerics():
                     if masks:
-                        found.append(self._masks(batch, ignored))
-                    correction = self._correction(batch, footage.colours, strength, exposure_only)
+                        found.extend(self._masks(batch, ignored))
+                    corrections = self._corrections(batch, footage.colours, strength, exposure_only)
                     if ignored is not None:
-                        exposure = self._correction(batch, footage.colours, strength, gain_only=True)
-                        correction = torch.where(ignored, exposure, correction)
-                yield footage.read(start, len(recognised), self.device).add_(offset).mul_(correction)
+                        exposures = self._corrections(batch, footage.colours, strength, gain_only=True)
+                        corrections = map(partial(torch.where, ignored), exposures, corrections)
+                for each in corrections:
+                    yield footage.read(start, start + len(each), self.device).add_(offset).mul_(each)
+                    start += len(each)
 
         normalized = footage.pack(corrected(), offset)
         return Analysis(normalized, footage.pack_masks(found) if masks else None, recognised)
@@ -255,7 +255,9 @@ class Scene:
 
     def levels(self, footage: Frames, start: int, stop: int, factor: int) -> Tensor:
         """Some frames, made `factor` times smaller, on the scale and with the channels of the model."""
-        pictures = shrink(footage.read(start, stop, self.device), factor)
+        spans = groups(range(start, stop), footage.size, self.device) if factor > 1 else [range(start, stop)]
+        pieces = [shrink(footage.read(span[0], span[-1] + 1, self.device), factor) for span in spans]
+        pictures = torch.cat(pieces) if len(pieces) > 1 else pieces[0]
         if not self._is_in_levels(footage):
             pictures.mul_(self._to_levels(footage)).clamp_(LOWEST - OFFSET, HIGHEST)
         return with_colours(pictures, self.model.view.working.shape[2]).add_(OFFSET)
@@ -268,35 +270,34 @@ class Scene:
         return batch
 
     def _batches(self, footage: Frames) -> Iterator[Batch]:
-        count = max(1, cache_sized(BATCH_PIXELS, self.device) // math.prod(self.size))
-        for start in range(0, len(footage), count):
+        for span in groups(range(len(footage)), self.model.view.working.shape, self.device):
             with numerics():
-                batch = self._batch(footage, start, min(start + count, len(footage)))
+                batch = self._batch(footage, span[0], span[-1] + 1)
             yield batch
 
-    def _map(self, footage: Frames, use: Callable[[Batch], Tensor]) -> Iterator[Tensor]:
-        """What `use` makes of each batch of the footage."""
+    def _map(self, footage: Frames, use: Callable[[Batch], Iterable[Tensor]]) -> Iterator[Tensor]:
+        """The pieces that `use` makes of each batch of the footage."""
         verdicts: set[bool | None] = set()
         for batch in self._batches(footage):
             verdicts.update(batch.alignment.recognised)
             with numerics():
-                result = use(batch)
-            yield result
+                pieces = list(use(batch))
+            yield from pieces
         _check_camera(verdicts)
 
-    def _correction(
+    def _corrections(
         self, batch: Batch, colours: int, strength: float = 1.0, gain_only: bool = False
-    ) -> Tensor:
+    ) -> Iterator[Tensor]:
         parts = batch.separation(self.estimator)
         light = strength * parts.daylight() * (parts.gain if gain_only else parts.light())
-        return self.model.view.correction(batch.alignment, light, colours)
+        return self.model.view.corrections(batch.alignment, light, colours)
 
-    def _masks(self, batch: Batch, ignored: Tensor | None) -> Tensor:
+    def _masks(self, batch: Batch, ignored: Tensor | None) -> Iterator[Tensor]:
         logits = batch.separation(self.estimator).foreground()
-        masks = self.model.view.onto_frames(batch.alignment, logits.permute(0, 2, 3, 1)) > 0
         if not all(batch.alignment.usable):
-            masks[[not usable for usable in batch.alignment.usable]] = False
-        return masks if ignored is None else masks & ~ignored
+            logits[[not usable for usable in batch.alignment.usable]] = -1
+        for each in self.model.view.onto_frames(batch.alignment, logits.permute(0, 2, 3, 1)):
+            yield each > 0 if ignored is None else (each > 0) & ~ignored
 
 
 @contextmanager

@@ -28,6 +28,7 @@ from intrinsic_torch.scene.view import OFFSET, View, log_planes
 ESTIMATORS = ("interpolation", "projection", "nearest")
 CAUTION, WIDE_BAND = 0.45, 0.6
 NEAR_BLACK = math.log((OFFSET + 12) / 255)
+DOUBT = 6.0
 MASK_BIAS = 0.4  # The F-measure is best where the chance of an object is about 0.4, not 0.5.
 
 
@@ -45,6 +46,8 @@ class SceneModel:
     """The value, on the 0 to 1 scale, that counts as white. It differs from 1 for dim or HDR footage."""
     tensors: bool = False
     """Whether the footage came as tensors, and so how the reflectance is handed back."""
+    crept: Tensor | None = None
+    """In a stream, (1, C, h, w): what the eigenspace has lately left unexplained, apart from objects."""
 
 
 class Separation:
@@ -56,6 +59,7 @@ class Separation:
     def __init__(self, model: SceneModel, pictures: Tensor, estimator: str = "interpolation") -> None:
         self._reflectance, self._deviation = model.view.logs, model.deviation
         self._variation, self._refined = model.variation, estimator == "interpolation"
+        self._crept = model.crept
         self.frames = log_planes(pictures)
         ratios = self.frames - self._reflectance
         self.half_ratio = halve(ratios)
@@ -111,9 +115,20 @@ class Separation:
         light = self.prediction.light().sub_(self.prediction.ratio).add_(self.frames).sub_(self._reflectance)
         return light.sub_(gains).clamp_(-width, width).add_(gains)
 
+    @cached_property
+    def half_doubt(self) -> Tensor:
+        """Logits against an object, where the change crept in before and was none then, as a shadow does."""
+        change = self.prediction.half_ratio
+        if self._crept is None:
+            return torch.zeros_like(change[:, :1])
+        sizes = torch.cat([magnitude(change), magnitude(change - self._crept)], 1)
+        whole, new = box_mean(sizes).add_(0.03).split(1, 1)
+        return (whole / new).log_().relu_().mul_(DOUBT)
+
     def foreground(self) -> Tensor:
-        prediction = self.prediction
-        return tidied(prediction.foreground(), self.frames, prediction.ratio, dark=bool(self.gain.min() < -1))
+        prediction, dark = self.prediction, self.gain.amin(1, keepdim=True) < -1
+        logits = prediction.foreground(-self.half_doubt)
+        return tidied(logits, self.frames, prediction.ratio, dark=dark)
 
 
 def clipped_like(background: Tensor, frames: Tensor) -> Tensor:
@@ -121,12 +136,12 @@ def clipped_like(background: Tensor, frames: Tensor) -> Tensor:
     return background.clamp(max=frames.amax((1, 2, 3), keepdim=True).clamp_(min=-0.1))
 
 
-def tidied(logits: Tensor, frames: Tensor, ratio: Tensor, *, dark: bool) -> Tensor:
+def tidied(logits: Tensor, frames: Tensor, ratio: Tensor, *, dark: Tensor | bool) -> Tensor:
     """The (B, 1, h, w) logits of a mask, without specks and streaks that are under three pixels wide."""
     logits.add_(MASK_BIAS)
-    if dark:
+    if torch.as_tensor(dark).any():
         # Where frame and background are both within the noise of black, nothing can be seen.
         brightest = torch.maximum(frames, frames - ratio).amax(1, keepdim=True)
-        logits.masked_fill_(brightest < NEAR_BLACK, -1)
+        logits.masked_fill_((brightest < NEAR_BLACK) & dark, -1)
     cores = dilate((logits <= 0).view(torch.uint8)).bitwise_xor_(1)
     return logits.clamp_(max=dilate(cores, 5) * 100.0 - 0.1)

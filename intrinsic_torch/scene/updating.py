@@ -11,11 +11,12 @@ from intrinsic_torch.scene.band import follow_variation, patterns
 from intrinsic_torch.scene.learning import daylight
 from intrinsic_torch.scene.lights import Lights
 from intrinsic_torch.scene.reflectance import log_reflectance
-from intrinsic_torch.scene.separation import SceneModel, Separation
+from intrinsic_torch.scene.separation import MASK_BIAS, SceneModel, Separation
 from intrinsic_torch.scene.view import HIGHEST, LOWEST, Alignment, View, from_log_planes
 
 NOVELTY = 0.01  # A light is new if the eigenspace misses it by this much, on average and in logs.
 TRACKING_RATE = 0.1  # How far, in logs, one frame moves a running median.
+CREEPING_RATE = 0.7
 CHANGED = 0.15  # A place differs from the reflectance by this much, in logs, before it can join it.
 
 
@@ -42,6 +43,10 @@ class Updater:
         pattern = patterns(parts.half_proposal, objects)
         model.variation = follow_variation(model.variation, pattern, self._recent_pattern)
         self._recent_pattern.lerp_(pattern, 0.2)
+        change = parts.prediction.half_ratio
+        free = dilate(parts.prediction.half_foreground - parts.half_doubt) < -MASK_BIAS
+        crept = torch.zeros_like(change) if model.crept is None else model.crept
+        model.crept = crept.lerp(change, CREEPING_RATE * free)
 
         if (soften(light) - parts.half_estimate).abs().mean() > NOVELTY:
             model.lights.add(light, self.capacity)

@@ -1,11 +1,14 @@
 """What a camera sees when nothing changes, and how its frames are brought into line with that."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+from intrinsic_torch.devices import cache_sized, full_precision
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.images.filters import sampled
 from intrinsic_torch.images.frames import size_text, with_colours
@@ -18,6 +21,9 @@ LOWEST, HIGHEST = 1.0, 60_000.0  # Positive, and within half precision.
 FULL_SIZE_PIXELS, LIVE_FULL_SIZE_PIXELS, WORKING_PIXELS = 260_000, 150_000, 100_000
 LONGEST_SIDE = 16_384
 PLAIN_MISFIT = 0.1
+BATCH_PIXELS = 320_000  # More at once would outgrow a processor's cache.
+
+Item = TypeVar("Item")
 
 
 def working_factor(size: tuple[int, ...], most: int = WORKING_PIXELS, whole: int = FULL_SIZE_PIXELS) -> int:
@@ -29,6 +35,12 @@ def working_factor(size: tuple[int, ...], most: int = WORKING_PIXELS, whole: int
 def live_factor(size: tuple[int, ...]) -> int:
     """The same for a live stream, where a camera's small stream must not cost more than its large one."""
     return working_factor(size, whole=LIVE_FULL_SIZE_PIXELS)
+
+
+def groups(items: Sequence[Item], size: Sequence[int], device: torch.device) -> list[Sequence[Item]]:
+    """Runs of as many items as are best handled at once, if each stands for a picture of this size."""
+    count = max(1, cache_sized(BATCH_PIXELS, device) // (size[0] * size[1]))
+    return [items[start : start + count] for start in range(0, len(items), count)]
 
 
 def check_sides(size: tuple[int, ...]) -> None:
@@ -117,7 +129,7 @@ class View:
         ratios = sampled((pictures / self.working).permute(0, 3, 1, 2), 600).flatten(2).log()
         return (ratios - ratios.median(2, keepdim=True).values).abs_().amax(1).median(1).values
 
-    def correction(self, alignment: Alignment, light: Tensor, colours: int) -> Tensor:
+    def corrections(self, alignment: Alignment, light: Tensor, colours: int) -> Iterator[Tensor]:
         """What to multiply the full frames by to undo a (B, C, h, w) log light, or a (B, C, 1, 1) gain."""
         gains = light.neg().exp_().permute(0, 2, 3, 1).contiguous()
         for gain, grey, usable in zip(gains, alignment.grey, alignment.usable, strict=True):
@@ -126,14 +138,20 @@ class View:
             elif grey:
                 gain.copy_(with_colours(gain, 1))
         gains = with_colours(gains, min(colours, gains.shape[3]))
-        return gains if light.shape[2:] == (1, 1) else self.onto_frames(alignment, gains)
+        return self._pieces(gains) if light.shape[2:] == (1, 1) else self.onto_frames(alignment, gains)
 
-    def onto_frames(self, alignment: Alignment, maps: Tensor) -> Tensor:
-        """Working-size maps of the view, moved and enlarged to lie on the frames as they were given."""
+    def onto_frames(self, alignment: Alignment, maps: Tensor) -> Iterator[Tensor]:
+        """Working-size maps of the view, moved and enlarged to lie on the frames, a few at a time."""
         for each, drift in zip(maps, alignment.drifts, strict=True):
             if any(drift):
                 each.copy_(shifted(each, *drift))
-        return enlarge(maps, self.factor, self.size)
+        for each in self._pieces(maps):
+            with full_precision(maps.device):
+                enlarged = enlarge(each, self.factor, self.size)
+            yield enlarged
+
+    def _pieces(self, maps: Tensor) -> Iterator[Tensor]:
+        return (maps[span[0] : span[-1] + 1] for span in groups(range(len(maps)), self.size, maps.device))
 
 
 def summary(pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
