@@ -36,7 +36,11 @@ def check(settings: Any, prefix: str = "") -> None:
     for field in dataclasses.fields(settings):
         key, held = prefix + field.name, getattr(settings, field.name)
         for value in held if isinstance(held, list) else [held]:
-            if dataclasses.is_dataclass(value):
+            if isinstance(value, dict):
+                for name, each in value.items():
+                    if dataclasses.is_dataclass(each):
+                        check(each, f"{key}.{name}.")
+            elif dataclasses.is_dataclass(value):
                 check(value, f"{key}.")
             elif isinstance(value, float) and not math.isfinite(value):
                 raise InputError(f"{key}: must be a finite number, not {value}")

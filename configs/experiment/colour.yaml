@@ -1,9 +1,9 @@
 # @package _global_
-# The colour denoiser: the grey one's recipe, starting from its weights. With init=null it starts from scratch.
+# The colour denoiser: the grey one's recipe, after that recipe's first two rounds in grey.
 defaults:
   - grey
+  - /parts@grey: denoiser_start
 channels: 3
-init: grey
 train:
   steps: 4200
   learning_rate: 0.0014

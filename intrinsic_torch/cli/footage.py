@@ -136,8 +136,13 @@ def _learn(readers: list[Reader], options: Namespace, skips: _Skips) -> "Scene":
         for reader in readers
         for frame in reader.frames(skips, lambda at: at % stride == 0)
     )
+
+    def decoded() -> Iterator[np.ndarray]:
+        with sharing_cores(WORKERS):  # With the decoder, until the last frame is read.
+            yield from read_ahead(with_progress(frames, -(-count // stride), "learning"))
+
     return Scene.fit(
-        read_ahead(with_progress(frames, -(-count // stride), "learning")),
+        decoded(),
         estimator=options.estimator or "interpolation",
         lights=options.lights,
         device=options.device,

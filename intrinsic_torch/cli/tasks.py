@@ -1,6 +1,7 @@
 """What a file command tells the runner."""
 
 import argparse
+import atexit
 import gc
 import os
 from abc import ABC, abstractmethod
@@ -65,6 +66,7 @@ def _quick_start() -> Iterator[None]:
     """Two settings for torch's import that only a process of our own may choose."""
     if Path("/sys/kernel/mm/transparent_hugepage").exists():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Far fewer page faults in large tensors.
+    atexit.register(_skip_last_collection)
     gc.disable()  # The import makes many lasting objects, which it would search again and again.
     try:
         yield
@@ -72,3 +74,9 @@ def _quick_start() -> Iterator[None]:
         gc.unfreeze()  # Together, these move them to the oldest generation.
     finally:
         gc.enable()
+
+
+def _skip_last_collection() -> None:
+    """Collecting torch's objects at exit takes half a second. But nanobind's modules would report a leak."""
+    if not any(each.__module__ == "nanobind" for each in type.__subclasses__(type)):
+        gc.freeze()

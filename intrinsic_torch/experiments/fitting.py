@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from statistics import fmean
-from typing import TypeVar
 
 import torch
 from torch import nn
@@ -17,8 +16,6 @@ from intrinsic_torch.solver.strategies import ToTolerance
 from intrinsic_torch.training import trainer
 from intrinsic_torch.training.gradients import Loss
 
-Round = TypeVar("Round")
-
 
 def new_model(architecture: Architecture) -> Pipeline:
     """A model to train from scratch."""
@@ -29,16 +26,13 @@ def new_model(architecture: Architecture) -> Pipeline:
     return model
 
 
-def rounds_to_run(
-    first: Round, further: dict[str, Round], begin_with: str | None
-) -> list[tuple[int, str, Round]]:
-    """The rounds of an experiment, numbered from 0 and named, without those before `begin_with`."""
-    if begin_with is not None and begin_with not in further:
-        raise InputError(
-            f"begin_with: must name one of the further rounds ({', '.join(further) or 'there are none'})"
-        )
-    rounds = [(number, *each) for number, each in enumerate([("training", first), *further.items()])]
-    return rounds[0 if begin_with is None else 1 + list(further).index(begin_with) :]
+def chosen_rounds(names: list[str], wanted: list[str] | None) -> list[str]:
+    """Those of an experiment's rounds that its `rounds` setting asks for."""
+    if len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
+        raise InputError(f"further: each round needs a plain name of its own, unlike in {', '.join(names)}")
+    if unknown := [name for name in wanted or () if name not in names]:
+        raise InputError(f"rounds: there is no {unknown[0]}; choose from {', '.join(names)}")
+    return names if wanted is None else wanted
 
 
 def fit(

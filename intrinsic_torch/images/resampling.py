@@ -27,7 +27,7 @@ def enlarge(pictures: Tensor, factor: int, size: tuple[int, ...]) -> Tensor:
     count, _, _, channels = pictures.shape
     rows = widen(_padded(pictures.contiguous(), 1, 1, 1), factor, size[1], channels)[:, :, None]
     phases, start = _interpolation(factor, channels, channels, pictures.device)[0], (factor + 1) // 2
-    result = torch.addcmul(rows[:, :-1], phases, rows[:, 1:] - rows[:, :-1])
+    result = rows[:, :-1].lerp(rows[:, 1:], phases)
     return result.view(count, -1, size[1], channels)[:, start : start + size[0]]
 
 

@@ -110,3 +110,11 @@ def test_false_sizes_are_refused_under_a_memory_cap(command, photos):
     messages = run.stderr.splitlines()
     assert (run.returncode, len(messages)) == (1, 5)
     assert all("limit is 300 megapixels" in message or "header claims" in message for message in messages)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.exr"])
+def test_the_process_ends_without_a_word_from_its_libraries(command, photos, name):
+    photos(name)
+    run = subprocess.run([PROGRAM, "denoise", name, "-o", f"clean_{name}"], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+    assert read_image(f"clean_{name}").pixels.shape == (16, 24, 3)

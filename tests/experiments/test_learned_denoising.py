@@ -8,7 +8,7 @@ from intrinsic_torch import load_model, measure_noise
 from intrinsic_torch.experiments.main import main
 
 TINY = ["stage.widths=[8,8]", "stage.blocks=[1,1]", "gauge_width=4", "crop=32", "train.warmup_steps=2"]
-QUICK = ["sigmas=[25]", "crops_of_each_kind=0", "train.batch_size=4", "gauge_train.steps=0"]
+QUICK = ["sigmas=[25]", "crops_of_each_kind=0", "train.batch_size=4", "rounds=[training]"]
 
 
 @pytest.mark.parametrize("name", ["grey", "colour"])
@@ -28,12 +28,42 @@ def test_a_short_run_of_a_shipped_experiment_learns_to_denoise(name, run, own_ph
 def test_the_gauge_trains_further_by_itself(run, own_photos, curve, tmp_path):
     settings = ["experiment=grey", *TINY, *own_photos, *QUICK, "gauge_width=8", "train.steps=0"]
     run("train", tmp_path / "start", *settings)
-    steps = ["gauge_train.steps=80", "gauge_train.batch_size=8", "gauge_train.learning_rate=0.02", "bulk=40"]
+    steps = [
+        "rounds=[gauge]",
+        "gauge_train.steps=80",
+        "gauge_train.batch_size=8",
+        "gauge_train.learning_rate=0.02",
+        "bulk=40",
+    ]
     run("train", tmp_path / "end", *settings, *steps)
     before, after = curve(tmp_path / "end", "gauge/loss/validation")
     assert after < 0.85 * before
     start, end = (load_model(tmp_path / each / "model.safetensors").stages for each in ("start", "end"))
     torch.testing.assert_close(start.state_dict(), end.state_dict())
+
+
+def test_the_rounds_give_the_same_model_in_one_run_as_in_several(run, own_photos, tmp_path):
+    rounds = ("train", "gauge_train", "further.second.train")
+
+    def trained(folder, experiment, *settings):
+        each_round = [*rounds, "grey.train", "grey.gauge_train"] if experiment == "colour" else rounds
+        short = [f"{each}.{key}=2" for each in each_round for key in ("steps", "batch_size", "warmup_steps")]
+        common = [*TINY, *own_photos, *short, "sigmas=[25]", "crops_of_each_kind=0", "bulk=2", "device=cpu"]
+        run("train", tmp_path / folder, f"experiment={experiment}", *common, *settings)
+        return tmp_path / folder / "model.safetensors"
+
+    grey = trained("grey", "grey", "rounds=[training,gauge]")
+    first = trained("first", "colour", f"init={grey}", "rounds=[training,gauge]")
+    second = trained("second", "colour", f"init={first}", "rounds=[second]")
+    first, second, whole = map(load_model, (first, second, trained("whole", "colour")))
+    torch.testing.assert_close(second.state_dict(), whole.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(first.gauge.state_dict(), second.gauge.state_dict(), atol=0, rtol=0)
+    assert not torch.equal(first.stages[0].experts.coefficients, second.stages[0].experts.coefficients)
+
+
+def test_an_unknown_round_is_refused_with_the_choices(tmp_path, capsys):
+    assert main("train", ["experiment=grey", "rounds=[third]", f"hydra.run.dir={tmp_path}"]) == 1
+    assert "there is no third; choose from training, gauge, second" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("setting", ["train.momentum=1", "train.expert_speed=0", "stage.feature_gain=0"])

@@ -79,6 +79,7 @@ def test_the_users_own_data_file_builds_on_one_of_our_sets(capsys, tmp_path):
         ("experiment=shading boost.patches=round", "boost.patches: must be one of"),
         ("experiment=shading train.batch_size=0", "batch_size"),
         ("experiment=shading compare=[huber]", "compare: must be one of"),
+        ("experiment=grey further.second.train.steps=-1", "further.second.train.steps: must be at least 0"),
         ("experiment=grey noise.graphics=2", "noise.graphics: must be between"),
         ("experiment=grey sigmas=[25,-1]", "sigmas: must be above 0"),
         ("experiment=shading kind=run", "kind"),

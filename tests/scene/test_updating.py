@@ -86,3 +86,20 @@ def test_steady_light_stores_nothing_and_a_new_one_is_learned(tmp_path):
     scene.update(np.stack([evening] * 30))
     assert len(serials()) > 8
     assert np.abs(scene.normalize(evening) / 255 - scene.reflectance).mean() < before / 3
+
+
+def test_a_patch_that_creeps_in_is_no_object_but_the_same_patch_at_once_is(street):
+    empty = street.test[-1]
+
+    def with_patch(share):
+        frame = empty.astype(float)
+        frame[BOX[1:]] *= np.array((1.3, 0.4, 0.4)) ** share
+        return frame.clip(0, 255).round().astype(np.uint8)
+
+    def masked_after(shares):
+        scene = Scene.fit(street.train)
+        scene.update(map(with_patch, shares), patience=1000)
+        return scene.foreground(with_patch(1))[BOX[1:]].mean()
+
+    assert masked_after(np.arange(90) >= 15) > 0.8
+    assert masked_after(np.linspace(0, 1, 90)) < 0.2

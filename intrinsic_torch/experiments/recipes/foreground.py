@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from intrinsic_torch.data.batches import Batch, Sampler, concatenate, held_out_batch, seeded_batches
 from intrinsic_torch.data.sets import photos
 from intrinsic_torch.data.synthetic.surveillance.crops import SurveillanceCrops
-from intrinsic_torch.experiments.fitting import fit, rounds_to_run
+from intrinsic_torch.experiments.fitting import chosen_rounds, fit
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.images.filters import magnitude
@@ -39,25 +39,27 @@ class Config(ExperimentConfig):
     reuse: int = positive(10)
     train: TrainSettings = field(default_factory=TrainSettings)
     further: dict[str, Round] = field(default_factory=dict)
-    # The name of the further round to begin with, where `init` is the result of all that comes before it.
-    begin_with: str | None = None
+    # Only these rounds, by name. To go on from the result of earlier ones, give it as `init`.
+    rounds: list[str] | None = None
 
 
 def train(config: Config, run: Run) -> Metrics:
+    chosen = chosen_rounds(["training", *config.further], config.rounds)
     network = LightNetwork() if config.init is None else load_network(config.init)
     network = network.to(run.device).to(memory_format=torch.channels_last).requires_grad_()
     validation = _scored_crops(config, run, "validation")
-    for number, name, each in rounds_to_run(Round(config.train), config.further, config.begin_with):
-        fit(
-            network,
-            _loss,
-            each.train,
-            run,
-            batches=_batches(config, run, each, config.seed + number),
-            held_out=validation,
-            score=lambda _: _score(network, validation, run)["network"],
-            phase=name,
-        )
+    for number, (name, each) in enumerate([("training", Round(config.train)), *config.further.items()]):
+        if name in chosen:
+            fit(
+                network,
+                _loss,
+                each.train,
+                run,
+                batches=_batches(config, run, each, config.seed + number),
+                held_out=validation,
+                score=lambda _: _score(network, validation, run)["network"],
+                phase=name,
+            )
     if run.is_main:
         save_auxiliary(network, "light network", run.model_path)
     return _score(network, validation, run)

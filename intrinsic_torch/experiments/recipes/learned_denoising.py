@@ -1,10 +1,11 @@
 """Train every parameter of a denoiser through the solver, from scratch or from a shipped model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from intrinsic_torch.data.batches import Batch, Pair, held_out_batch, seeded_batches
 from intrinsic_torch.data.camera import Draws, quantise
@@ -16,19 +17,20 @@ from intrinsic_torch.denoising.loss import denoising_loss, gauge_loss
 from intrinsic_torch.denoising.metrics import psnr
 from intrinsic_torch.denoising.normalisation import to_working_range, working_range
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.experiments.fitting import fit, new_model
+from intrinsic_torch.experiments.fitting import chosen_rounds, fit, new_model
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.experiments.scoring import Denoiser, score_denoisers, with_noise
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
-from intrinsic_torch.experts.noise_profile import (
-    profile_size,
-)
+from intrinsic_torch.experts.noise_gauge import NoiseGauge
+from intrinsic_torch.experts.noise_profile import profile_size
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model, save_model
 from intrinsic_torch.settings import bounded, one_of, positive
 from intrinsic_torch.training import trainer
 from intrinsic_torch.training.colour_start import colour_from_grey
+from intrinsic_torch.training.gradients import Loss
+from intrinsic_torch.training.workers import worker_rank
 
 _SCORED_SIDE = 128
 
@@ -37,6 +39,14 @@ _SCORED_SIDE = 128
 class Round:
     train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
     noise: NoiseMix = field(default_factory=NoiseMix)
+
+
+@dataclass
+class Start(Round):
+    """The first two rounds of a model: all of it, and then its gauge."""
+
+    gauge_train: trainer.TrainSettings = field(default_factory=lambda: trainer.TrainSettings(steps=0))
+    gauge_noise: NoiseMix = field(default_factory=NoiseMix)
 
 
 @dataclass
@@ -59,8 +69,10 @@ class Config(ExperimentConfig):
     gauge_noise: NoiseMix = field(default_factory=NoiseMix)
     # Then the gauge is held still, and the rest learns to work with it, in rounds that each start afresh.
     further: dict[str, Round] = field(default_factory=dict)
-    # The name of the further round to begin with, where `init` is the result of all that comes before it.
-    begin_with: str | None = None
+    # Without `init`, a colour model starts from a grey one that is trained like this.
+    grey: Start | None = None
+    # Only these rounds, by name. To go on from the result of earlier ones, give it as `init`.
+    rounds: list[str] | None = None
     # The white noise that clean photos are scored with, in grey levels of 255.
     sigmas: list[float] = positive([15.0, 25.0, 50.0])  # noqa: RUF009
     # Validation also scores this many crops of each kind of noise and of graphics in the mix.
@@ -72,42 +84,89 @@ class Config(ExperimentConfig):
 
 
 def train(config: Config, run: Run) -> Metrics:
+    chosen = chosen_rounds(
+        [*["grey"] * bool(config.grey), "training", "gauge", *config.further], config.rounds
+    )
     start = config.init or (config.shipped if config.from_shipped else None)
+    if start is None and config.grey and config.channels == 3 and "grey" in chosen:
+        start = _grey_start(config, config.grey, run)
     model = _new_model(config) if start is None else _trained_model(start, config)
-    model = channels_last(model.to(run.device).requires_grad_())
-    channels = model.architecture.channels
-    validation = denoising_pairs(config.data, "validation", grey=channels == 1)
-    score = partial(_score, model, validation, _of_each_kind(validation, config), config, run)
-    before = {} if start is None else score("before")
+    training = _Training(model, config, run)
+    before = {} if start is None else training.score("before")
+    steps = training.all_of_it(Round(config.train, config.noise), "training") if "training" in chosen else 0
+    if "gauge" in chosen:
+        training.gauge(Round(config.gauge_train, config.gauge_noise), "gauge")
+    for number, (name, each) in enumerate(config.further.items(), 2):
+        if name in chosen:
+            training.hold_gauge()
+            steps += training.all_of_it(each, name, number)
+    if run.is_main:
+        save_model(training.model, run.model_path, half=True)
+    run.say(f"Trained for {steps} steps. Scores on the validation split:")
+    return before | training.score("model", steps)
 
-    pairs = denoising_pairs(config.data, "train", grey=channels == 1)
 
-    def train_stages(each: Round, phase: str, seed: int) -> int:
-        crops = partial(_crops, config=replace(config, noise=each.noise), run=run)
-        return fit(
-            model,
-            _loss,
-            each.train,
-            run,
-            batches=seeded_batches(crops(pairs), each.train.batch_size, seed, run.device, config.bulk),
-            held_out=held_out_batch(crops(validation), 8 * each.train.batch_size, run.device),
-            score=lambda step: score("model", step)["model"],
-            phase=phase,
+class _Training:
+    """A model with its data. Each round draws its batches from the seed plus its own number."""
+
+    def __init__(self, model: Pipeline, config: Config, run: Run) -> None:
+        self.model = channels_last(model.to(run.device).requires_grad_())
+        self.config, self.run, grey = config, run, model.architecture.channels == 1
+        self.validation = denoising_pairs(config.data, "validation", grey=grey)
+        self.pairs = denoising_pairs(config.data, "train", grey=grey)
+        kinds = _of_each_kind(self.validation, config)
+        self.score = partial(_score, self.model, self.validation, kinds, config, run)
+
+    def all_of_it(self, settings: Round, name: str, number: int = 0) -> int:
+        return self._fit(
+            self.model, _loss, settings, name, number, lambda step: self.score("model", step)["model"]
         )
 
-    steps, names = 0, list(config.further)
-    if config.begin_with is None:
-        steps = train_stages(Round(config.train, config.noise), "training", config.seed)
-        if config.gauge_train.steps:
-            _train_gauge(model, pairs, validation, replace(config, noise=config.gauge_noise), run)
-    assert model.gauge is not None
-    model.gauge.requires_grad_(False)
-    for index in range(names.index(config.begin_with) if config.begin_with else 0, len(names)):
-        steps += train_stages(config.further[names[index]], names[index], config.seed + 2 + index)
-    if run.is_main:
-        save_model(model, run.model_path, half=True)
-    run.say(f"Trained for {steps} steps. Scores on the validation split:")
-    return before | score("model", steps)
+    def gauge(self, settings: Round, name: str) -> None:
+        assert self.model.gauge is not None
+        if settings.train.steps:
+            self._fit(self.model.gauge, _gauge_loss, settings, name, 1, lambda step: {})
+
+    @torch.no_grad()
+    def hold_gauge(self) -> None:
+        """Also round the kernels as a model file does, so that a run can equally go on from one."""
+        assert self.model.gauge is not None
+        self.model.gauge.requires_grad_(False)
+        for each in self.model.parameters():
+            each.copy_(each.half() if each.ndim == 4 else each)
+
+    def _fit(
+        self,
+        part: nn.Module,
+        loss: Loss,
+        settings: Round,
+        name: str,
+        number: int,
+        score: Callable[[int], dict[str, float]],
+    ) -> int:
+        config, run, size = self.config, self.run, settings.train.batch_size
+        crops = partial(_crops, config=replace(config, noise=settings.noise), run=run)
+        return fit(
+            part,
+            loss,
+            settings.train,
+            run,
+            batches=seeded_batches(crops(self.pairs), size, config.seed + number, run.device, config.bulk),
+            held_out=held_out_batch(crops(self.validation), 8 * size, run.device),
+            score=score,
+            phase=name,
+        )
+
+
+def _grey_start(config: Config, start: Start, run: Run) -> str:
+    """Train a grey model, and return its file."""
+    training = _Training(_new_model(replace(config, channels=1)), config, run)
+    training.all_of_it(start, "grey")
+    training.gauge(Round(start.gauge_train, start.gauge_noise), "grey_gauge")
+    path = run.state_folder / f"grey_{worker_rank()}.safetensors"
+    save_model(training.model, path, half=True)
+    torch.manual_seed(config.seed)  # As if this file had been given as `init`.
+    return str(path)
 
 
 def evaluate(config: Config, run: Run) -> Metrics:
@@ -140,22 +199,8 @@ def _loss(model: Pipeline, batch: Batch) -> Tensor:
     return denoising_loss(model, batch.observed, batch.target, profile, sigma)
 
 
-def _train_gauge(
-    model: Pipeline, training: list[Pair], validation: list[Pair], config: Config, run: Run
-) -> None:
-    assert model.gauge is not None
-    settings = config.gauge_train
-    fit(
-        model.gauge,
-        lambda gauge, batch: gauge_loss(gauge, batch.observed, batch.tensors()["context"][:, :-1]),
-        settings,
-        run,
-        batches=seeded_batches(
-            _crops(training, config, run), settings.batch_size, config.seed + 1, run.device, config.bulk
-        ),
-        held_out=held_out_batch(_crops(validation, config, run), 8 * settings.batch_size, run.device),
-        phase="gauge",
-    )
+def _gauge_loss(gauge: NoiseGauge, batch: Batch) -> Tensor:
+    return gauge_loss(gauge, batch.observed, batch.tensors()["context"][:, :-1])
 
 
 def _crops(pairs: list[Pair], config: Config, run: Run) -> NoisyCrops:
