@@ -16,13 +16,15 @@ from intrinsic_torch.data.batches import Batch
 from intrinsic_torch.data.documents import documents
 from intrinsic_torch.data.mit import mit
 from intrinsic_torch.data.photos import embedded_photos
+from intrinsic_torch.data.splits import read_pixels
 from intrinsic_torch.data.synthetic.held_out import generated_pairs
 from intrinsic_torch.experiments.baselines import fitted_baselines
 from intrinsic_torch.experiments.recipes.learned_shading import PAGE_BASELINES
 from intrinsic_torch.experiments.scoring import ShadingEstimator, clean_page
+from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.io.images import write_image
 from intrinsic_torch.shading.api import decompose
-from intrinsic_torch.shading.metrics import lmse
+from intrinsic_torch.shading.metrics import albedo_errors, lmse
 from intrinsic_torch.shading.page_scores import page_psnr
 
 Judge = Callable[[Tensor, Batch, Tensor], Tensor]
@@ -31,6 +33,8 @@ Judge = Callable[[Tensor, Batch, Tensor], Tensor]
 
 def comparisons(settings: Settings) -> Iterator[Comparison]:
     yield _objects(settings)
+    if settings.data and not settings.quick:
+        yield _rooms(settings.data / "shading" / "rooms", settings.device)
     yield _pages(settings)
     yield from _photos(settings)
 
@@ -52,6 +56,29 @@ def _objects(settings: Settings) -> Comparison:
     return Comparison(
         "decompose", case, _contenders(methods, examples, judge, "LMSE {:.4f}", settings.device)
     )
+
+
+def _rooms(root: Path, device: torch.device) -> Comparison:
+    photos, albedos, masks = (
+        [srgb_to_linear(read_pixels(room / f"{name}.png")).to(device) for room in sorted(root.iterdir())]
+        for name in ("photo", "albedo", "mask")
+    )
+
+    def quality(estimates: list[Tensor]) -> str:
+        errors = map(albedo_errors, estimates, albedos, (mask[:1] > 0 for mask in masks))
+        return "log error {:.2f}, hue {:.3f}".format(*torch.tensor(list(errors)).mean(0).tolist())
+
+    methods: dict[str, Callable[[Tensor], Tensor]] = {
+        "general": lambda photo: decompose(photo, linear=True).albedo,
+        "a constant albedo": torch.ones_like,
+        "the photo itself": torch.clone,
+    }
+
+    def run(name: str) -> list[Tensor]:
+        return list(map(methods[name], photos))
+
+    contenders = [Contender(name, partial(run, name), quality, items=len(photos)) for name in methods]
+    return Comparison("decompose", "a path-traced room", contenders)
 
 
 def _pages(settings: Settings) -> Comparison:

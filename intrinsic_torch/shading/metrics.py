@@ -16,6 +16,23 @@ def mean_removed_error(estimate: Tensor, truth: Tensor, mask: Tensor | None = No
     return ((centred.square() * inside).sum((-2, -1), keepdim=True) / count).mean((-3, -2, -1))
 
 
+def albedo_errors(estimate: Tensor, truth: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The standard deviation of the log ratio of two linear albedos: in their grey, and in their hue.
+
+    Each is floored at 1% of its mean, except the truth's grey. Hue is each log channel less their mean.
+    """
+
+    def floored_log(albedo: Tensor) -> Tensor:
+        return albedo.maximum(0.01 * albedo.mean((-3, -2, -1), keepdim=True)).clamp_min(_TINY).log()
+
+    grey, true_grey = (each.mean(-3, keepdim=True) for each in (estimate, truth))
+    hues = [logs - logs.mean(-3, keepdim=True) for logs in map(floored_log, (estimate, truth))]
+    return (
+        mean_removed_error(floored_log(grey), true_grey.clamp_min(_TINY).log(), mask).sqrt(),
+        mean_removed_error(hues[0], hues[1], mask).sqrt(),
+    )
+
+
 def local_error(estimate: Tensor, truth: Tensor, mask: Tensor | None = None) -> Tensor:
     """Squared error in grey after fitting one scale to each 20×20 window, as a share of the truth's energy.
 

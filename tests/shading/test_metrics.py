@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from intrinsic_torch.data.mit import FOLDS, mit_objects
-from intrinsic_torch.shading.metrics import lmse, local_error, mean_removed_error
+from intrinsic_torch.shading.metrics import albedo_errors, lmse, local_error, mean_removed_error
 
 
 def windows_one_by_one(estimate, truth, mask):
@@ -51,3 +51,17 @@ def test_empty_masks_and_tiny_images_score_zero_with_finite_gradients():
     score = local_error(estimate, truth, mask) + mean_removed_error(estimate, truth, mask)
     score.backward()
     assert score == 0 and not estimate.grad.any()
+
+
+def test_albedo_errors_ignore_exposure_and_tell_shade_from_tint():
+    generator = torch.Generator().manual_seed(0)
+    truth = 0.2 + torch.rand(3, 8, 8, generator=generator)
+    left = torch.arange(8) < 4
+    shaded, tinted = (
+        truth * (0.6 * left).exp(),
+        truth * (torch.tensor([0.6, 0, -0.6])[:, None, None] * left).exp(),
+    )
+    assert albedo_errors(5 * truth, truth) == pytest.approx((0, 0), abs=1e-5)
+    assert albedo_errors(shaded, truth) == pytest.approx((0.3, 0), abs=1e-5)
+    assert albedo_errors(tinted, truth)[1] == pytest.approx(0.3 * (2 / 3) ** 0.5, abs=1e-5)
+    assert albedo_errors(shaded, truth, left.expand(1, 8, 8)) == pytest.approx((0, 0), abs=1e-5)
