@@ -59,11 +59,18 @@ class Prediction:
         coarse = double(torch.cat([self._half_smooth * (1 - gate), gate], 1), self.ratio.shape[2:])
         return torch.addcmul(coarse[:, :-1], coarse[:, -1:], self.ratio)
 
-    def foreground(self, half_bias: Tensor | float = 0.0) -> Tensor:
-        """(B, 1, h, w) logits, whose outlines follow the pixels that changed."""
-        halves = torch.cat([self.logits[:, 2:3] + half_bias, self.logits[:, 3:4]], 1)
-        level, slope = double(halves, self.ratio.shape[2:]).split(1, 1)
-        return torch.addcmul(level, slope, magnitude(self.ratio).add_(0.03).log_().add_(1.8))
+    def foreground(self, half_bias: Tensor | float = 0.0, *, with_ghosts: bool = False) -> Tensor:
+        """(B, 1, h, w) logits, whose outlines follow the pixels that changed.
+
+        A plain object in front of clutter is often taken for a ghost, so a caller that has another way to
+        tell ghosts can have them included.
+        """
+        ghosts = [self.half_ghost + half_bias] if with_ghosts else []
+        halves = torch.cat([self.logits[:, 2:3] + half_bias, self.logits[:, 3:4], *ghosts], 1)
+        level, slope, *ghosts = double(halves, self.ratio.shape[2:]).split(1, 1)
+        change = magnitude(self.ratio)
+        logits = torch.addcmul(level, slope, (change + 0.03).log_().add_(1.8))
+        return torch.logaddexp(logits, ghosts[0].clamp(max=change.sub_(0.15).mul_(30))) if ghosts else logits
 
     @cached_property
     def half_foreground(self) -> Tensor:

@@ -127,7 +127,8 @@ class Separation:
 
     def foreground(self) -> Tensor:
         prediction, dark = self.prediction, self.gain.amin(1, keepdim=True) < -1
-        logits = prediction.foreground(-self.half_doubt)
+        # In a stream a true ghost lasts, and is soon doubted like all else that has crept in.
+        logits = prediction.foreground(-self.half_doubt, with_ghosts=self._crept is not None)
         return tidied(logits, self.frames, prediction.ratio, dark=dark)
 
 

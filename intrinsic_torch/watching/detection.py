@@ -173,10 +173,8 @@ class Detector:
 
 
 def objects_or_ghosts(prediction: Prediction, frame: Tensor, *, dark: bool, bias: float = 0.0) -> Tensor:
-    """(1, 1, h, w) logits. The network often takes a plain object in front of clutter for a ghost."""
-    ghosts = double(prediction.half_ghost, frame.shape[2:])
-    ghosts = ghosts.clamp(max=magnitude(prediction.ratio).sub_(0.15).mul_(30))  # Only where pixels changed.
-    logits = torch.logaddexp(prediction.foreground(), ghosts).add_(bias)
+    """(1, 1, h, w) logits. The tracker tells the two apart."""
+    logits = prediction.foreground(with_ghosts=True).add_(bias)
     if frame.shape[1] == 3:
         # Daylight runs from orange to blue, and only so far.
         red, green, blue = prediction.half_ratio.split(1, 1)

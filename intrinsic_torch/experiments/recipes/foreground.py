@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from intrinsic_torch.data.batches import Batch, Sampler, concatenate, held_out_batch, seeded_batches
 from intrinsic_torch.data.sets import photos
-from intrinsic_torch.data.synthetic.surveillance.crops import SurveillanceCrops
+from intrinsic_torch.data.synthetic.surveillance.crops import Extras, SurveillanceCrops
 from intrinsic_torch.experiments.fitting import chosen_rounds, fit
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig
@@ -21,14 +21,13 @@ from intrinsic_torch.training.trainer import TrainSettings
 
 MADE_AT_ONCE = 16
 MOST_SCORED = 512
-SCORED_WALKERS = 0.5
+SCORED_EXTRAS = Extras(walkers=0.5, panels=0.25)
 
 
 @dataclass
 class Round:
     train: TrainSettings = field(default_factory=TrainSettings)
-    # The share of the crops that also have distant people.
-    walkers: float = bounded(0.0, 0, 1)
+    extras: Extras = field(default_factory=Extras)
 
 
 @dataclass
@@ -74,15 +73,15 @@ def _loss(network: nn.Module, batch: Batch) -> Tensor:
     return light_loss(predict_crops(network, batch.observed), batch.target)
 
 
-def _maker(config: Config, run: Run, split: str, walkers: float) -> Sampler:
-    crops = SurveillanceCrops(photos(config.data, split), config.crop, run.device, walkers)
+def _maker(config: Config, run: Run, split: str, extras: Extras) -> Sampler:
+    crops = SurveillanceCrops(photos(config.data, split), config.crop, run.device, extras)
     return lambda count, generator: concatenate(
         [crops(MADE_AT_ONCE, generator).map(Tensor.half) for _ in range(0, count, MADE_AT_ONCE)]
     )
 
 
 def _batches(config: Config, run: Run, settings: Round, seed: int) -> Callable[[int], Batch]:
-    pools = seeded_batches(_maker(config, run, "train", settings.walkers), config.crops, seed, run.device)
+    pools = seeded_batches(_maker(config, run, "train", settings.extras), config.crops, seed, run.device)
     size = settings.train.batch_size
 
     def batch_for(step: int) -> Batch:
@@ -97,7 +96,7 @@ def _batches(config: Config, run: Run, settings: Round, seed: int) -> Callable[[
 
 def _scored_crops(config: Config, run: Run, split: str) -> Batch:
     count = min(config.crops, MOST_SCORED)
-    return held_out_batch(_maker(config, run, split, SCORED_WALKERS), count, run.device).map(Tensor.float)
+    return held_out_batch(_maker(config, run, split, SCORED_EXTRAS), count, run.device).map(Tensor.float)
 
 
 @torch.no_grad()

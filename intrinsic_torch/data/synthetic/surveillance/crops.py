@@ -10,10 +10,11 @@ from intrinsic_torch.data.batches import Batch, Crops, Pair
 from intrinsic_torch.data.camera import jpeg
 from intrinsic_torch.data.synthetic.canvas import Canvas, coverage, slopes, soften
 from intrinsic_torch.data.synthetic.surveillance import distractors
-from intrinsic_torch.data.synthetic.surveillance.objects import Objects, objects
+from intrinsic_torch.data.synthetic.surveillance.objects import Objects, objects, panels
 from intrinsic_torch.data.synthetic.surveillance.sunlight import Sunlight, surfaces, warm
 from intrinsic_torch.images.filters import dilate, gaussian_blur
 from intrinsic_torch.scene.view import OFFSET
+from intrinsic_torch.settings import bounded
 
 
 @dataclass
@@ -33,20 +34,25 @@ class _Layers:
     """1 for the crops whose light changes."""
 
 
+@dataclass
+class Extras:
+    """A crop's chance of also having distant people, and each of two flat things that blend in."""
+
+    walkers: float = bounded(0.0, 0, 1)
+    panels: float = bounded(0.0, 0, 1)
+
+
 class SurveillanceCrops:
-    """Makes batches for `scene.network.light_loss`, which describes their layout, from uint8 photos.
+    """Makes batches for `scene.network.light_loss`, which describes their layout, from uint8 photos."""
 
-    `walkers` is the share of the crops that also have distant people, alone and in pairs.
-    """
-
-    def __init__(self, photos: list[Tensor], size: int, device: torch.device, walkers: float = 0.0) -> None:
+    def __init__(self, photos: list[Tensor], size: int, device: torch.device, extras: Extras) -> None:
         smaller = [
             F.interpolate(each[None], scale_factor=scale, mode="bilinear", antialias=True)[0]
             for scale in (0.7, 0.55, 0.4, 0.4)
             for each in photos
         ]
         self._photos = Crops([Pair("", each, each) for each in photos + smaller], device)
-        self._size, self._walkers = size, walkers
+        self._size, self._extras = size, extras
 
     def __call__(self, count: int, generator: torch.Generator) -> Batch:
         canvas = Canvas(count, self._size, generator)
@@ -179,7 +185,9 @@ class SurveillanceCrops:
         foreground, shadows = torch.zeros_like(ghost), torch.zeros_like(ghost)
         shares: list[Tensor | float] = [torch.where(is_lot, 0.8, 0.3), 0.55, 0.3]
         groups = list(zip(shares, (rows.occupied(canvas), *singles), strict=True))
-        if self._walkers:
+        if chance := self._extras.panels:
+            groups += [(chance, panels(canvas, empty - lit, self._photo(canvas))) for _ in range(2)]
+        if self._extras.walkers:
             groups = self._distant_people(canvas, empty - lit, throw) + groups
         for share, (cover, shadow, paint, _) in groups:
             present = canvas.uniform() < share
@@ -212,7 +220,7 @@ class SurveillanceCrops:
         self, canvas: Canvas, ground: Tensor, throw: Tensor
     ) -> list[tuple[Tensor | float, Objects]]:
         """Each group with its chance of being there."""
-        chance, height = canvas.chance(self._walkers), canvas.log_uniform(8, 34)
+        chance, height = canvas.chance(self._extras.walkers), canvas.log_uniform(8, 34)
         first, second = (
             objects(canvas, ground, self._photo(canvas), throw, 1, height * canvas.uniform(0.75, 1.3))
             for _ in range(2)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from intrinsic_torch.data.synthetic.canvas import Canvas, box_distance, coverage
 from intrinsic_torch.data.synthetic.surveillance.sunlight import warm
-from intrinsic_torch.images.filters import gaussian_blur
+from intrinsic_torch.images.filters import gaussian_blur, masked_mean
 
 
 class Objects(NamedTuple):
@@ -136,3 +136,15 @@ def objects(
     tinted = ground + canvas.uniform(0.25, 0.55) * hue.cos() - canvas.uniform(0, 0.9)
     paint = canvas.either(0.06, faint, canvas.either(0.06, tinted, paint))
     return Objects(cover, shadow, paint.clamp(-3.5, 0.3), place)
+
+
+def panels(canvas: Canvas, ground: Tensor, photo: Tensor) -> Objects:
+    """One flat thing a crop, such as a board or a van's side, often nearly as light as the log `ground`."""
+    across, down = canvas.axes(0.3 * canvas.normal() * canvas.chance(0.4), 0.47)
+    half_width, half_height = canvas.log_uniform(6, 20), canvas.log_uniform(6, 20)
+    cover = (box_distance(across, down, half_width, half_height) > 0).float()
+    own, behind = masked_mean(photo, cover), masked_mean(ground, cover)
+    near = behind + 0.3 * canvas.normal() + 0.07 * canvas.normal(3)
+    level = own.lerp(near, canvas.uniform(0, 2).clamp(max=1))
+    paint = level + (photo - own) * canvas.log_uniform(0.15, 1.2)
+    return Objects(cover, torch.zeros_like(cover), paint.clamp(-3.5, 0.3), torch.zeros_like(cover))
