@@ -28,7 +28,7 @@ further:
       validate_every: 1920
       checkpoint_seconds: 60
   panels:
-    extras: {walkers: 0.3, panels: 0.4}
+    extras: {walkers: 0.2, panels: 0.35, rain: 0.25}
     train:
       steps: 3840
       batch_size: 16

@@ -28,7 +28,7 @@ from intrinsic_torch.scene.view import OFFSET, View, log_planes
 ESTIMATORS = ("interpolation", "projection", "nearest")
 CAUTION, WIDE_BAND = 0.45, 0.6
 NEAR_BLACK = math.log((OFFSET + 12) / 255)
-DOUBT = 6.0
+DOUBT, GROWTH = 6.0, 0.7  # In logits.
 MASK_BIAS = 0.4  # The F-measure is best where the chance of an object is about 0.4, not 0.5.
 
 
@@ -129,7 +129,7 @@ class Separation:
         prediction, dark = self.prediction, self.gain.amin(1, keepdim=True) < -1
         # In a stream a true ghost lasts, and is soon doubted like all else that has crept in.
         logits = prediction.foreground(-self.half_doubt, with_ghosts=self._crept is not None)
-        return tidied(logits, self.frames, prediction.ratio, dark=dark)
+        return tidied(logits, self.frames, prediction.ratio, dark=dark, growth=GROWTH)
 
 
 def clipped_like(background: Tensor, frames: Tensor) -> Tensor:
@@ -137,12 +137,18 @@ def clipped_like(background: Tensor, frames: Tensor) -> Tensor:
     return background.clamp(max=frames.amax((1, 2, 3), keepdim=True).clamp_(min=-0.1))
 
 
-def tidied(logits: Tensor, frames: Tensor, ratio: Tensor, *, dark: Tensor | bool) -> Tensor:
-    """The (B, 1, h, w) logits of a mask, without specks and streaks that are under three pixels wide."""
+def tidied(
+    logits: Tensor, frames: Tensor, ratio: Tensor, *, dark: Tensor | bool, growth: float = 0.0
+) -> Tensor:
+    """The (B, 1, h, w) logits of a mask, without specks and streaks that are under three pixels wide.
+
+    `growth` is added to the logits right beside an object, whose faint parts are likelier to belong to it.
+    """
     logits.add_(MASK_BIAS)
     if torch.as_tensor(dark).any():
         # Where frame and background are both within the noise of black, nothing can be seen.
         brightest = torch.maximum(frames, frames - ratio).amax(1, keepdim=True)
         logits.masked_fill_((brightest < NEAR_BLACK) & dark, -1)
     cores = dilate((logits <= 0).view(torch.uint8)).bitwise_xor_(1)
-    return logits.clamp_(max=dilate(cores, 5) * 100.0 - 0.1)
+    beside = dilate(cores, 2)
+    return logits.add_(beside, alpha=growth).clamp_(max=dilate(beside, 3) * 100.0 - 0.1)

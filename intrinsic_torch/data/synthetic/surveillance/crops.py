@@ -36,10 +36,11 @@ class _Layers:
 
 @dataclass
 class Extras:
-    """A crop's chance of also having distant people, and each of two flat things that blend in."""
+    """A crop's chance of also having distant people, each of two flat things that blend in, and rain."""
 
     walkers: float = bounded(0.0, 0, 1)
     panels: float = bounded(0.0, 0, 1)
+    rain: float = bounded(0.12, 0, 1)
 
 
 class SurveillanceCrops:
@@ -253,7 +254,7 @@ class SurveillanceCrops:
         shake = across * sway[:, :1].clamp(-1, 1) + down * sway[:, 1:].clamp(-1, 1)
         # Amid changing light, a shaken edge looks like a shaded one, and nothing is lost if it goes too.
         frame, lit = frame + shake, lit + shake * layers.unsteady * (layers.content == 0)
-        streaks = distractors.rain(canvas) * canvas.chance(0.12)
+        streaks = distractors.rain(canvas) * canvas.chance(self._extras.rain)
         frame = frame.lerp(canvas.uniform(0.7, 1), streaks)
         grain, noise = canvas.log_uniform(0.3, 5) / 255, canvas.normal(3, canvas.size)
         frame = frame + grain * (noise[:, :1] + 0.5 * noise * ~grey)
