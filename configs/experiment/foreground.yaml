@@ -14,28 +14,3 @@ train:
   log_every: 100
   validate_every: 2000
   checkpoint_seconds: 60
-further:
-  people:
-    extras: {walkers: 0.55}
-    train:
-      steps: 7680
-      batch_size: 16
-      learning_rate: 0.002
-      weight_decay: 0.03
-      momentum: 0.9
-      warmup_steps: 50
-      log_every: 100
-      validate_every: 1920
-      checkpoint_seconds: 60
-  panels:
-    extras: {walkers: 0.2, panels: 0.35, rain: 0.25}
-    train:
-      steps: 3840
-      batch_size: 16
-      learning_rate: 0.001
-      weight_decay: 0.03
-      momentum: 0.9
-      warmup_steps: 50
-      log_every: 100
-      validate_every: 3840
-      checkpoint_seconds: 60

@@ -7,7 +7,6 @@ import torch
 from torch import nn
 
 from intrinsic_torch.data.batches import Batch
-from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.run import Run
 from intrinsic_torch.experts.architecture import Architecture
 from intrinsic_torch.experts.descriptors import LearnedDescriptor
@@ -24,15 +23,6 @@ def new_model(architecture: Architecture) -> Pipeline:
         if isinstance(stage.descriptor, LearnedDescriptor):
             stage.descriptor.start_as_identity()
     return model
-
-
-def chosen_rounds(names: list[str], wanted: list[str] | None) -> list[str]:
-    """Those of an experiment's rounds that its `rounds` setting asks for."""
-    if len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
-        raise InputError(f"further: each round needs a plain name of its own, unlike in {', '.join(names)}")
-    if unknown := [name for name in wanted or () if name not in names]:
-        raise InputError(f"rounds: there is no {unknown[0]}; choose from {', '.join(names)}")
-    return names if wanted is None else wanted
 
 
 def fit(

@@ -47,7 +47,7 @@ def test_eigenspace_takes_a_folder_of_grey_frames(run, tmp_path):
 
 def test_the_light_network_learns_from_scratch_and_the_shipped_one_is_better(run, curve, tmp_path):
     small = ["experiment=foreground", "data=photos", "crop=48", "crops=96", "train.warmup_steps=3"]
-    trained = run("train", tmp_path, *small, "train.steps=60", "train.batch_size=8", "rounds=[training]")
+    trained = run("train", tmp_path, *small, "train.steps=60", "train.batch_size=8")
     before, after = curve(tmp_path, "training/loss/validation")
     assert after < 0.8 * before
     assert trained["network"]["light_error"] < 0.9 * trained["no light, threshold"]["light_error"]

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from intrinsic_torch.data.batches import Batch, Sampler, concatenate, held_out_batch, seeded_batches
 from intrinsic_torch.data.sets import photos
-from intrinsic_torch.data.synthetic.surveillance.crops import Extras, SurveillanceCrops
-from intrinsic_torch.experiments.fitting import chosen_rounds, fit
+from intrinsic_torch.data.synthetic.surveillance.crops import SurveillanceCrops
+from intrinsic_torch.experiments.fitting import fit
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.images.filters import magnitude
@@ -21,13 +21,6 @@ from intrinsic_torch.training.trainer import TrainSettings
 
 MADE_AT_ONCE = 16
 MOST_SCORED = 512
-SCORED_EXTRAS = Extras(walkers=0.5, panels=0.25)
-
-
-@dataclass
-class Round:
-    train: TrainSettings = field(default_factory=TrainSettings)
-    extras: Extras = field(default_factory=Extras)
 
 
 @dataclass
@@ -37,28 +30,21 @@ class Config(ExperimentConfig):
     crops: int = positive(1536)
     reuse: int = positive(10)
     train: TrainSettings = field(default_factory=TrainSettings)
-    further: dict[str, Round] = field(default_factory=dict)
-    # Only these rounds, by name. To go on from the result of earlier ones, give it as `init`.
-    rounds: list[str] | None = None
 
 
 def train(config: Config, run: Run) -> Metrics:
-    chosen = chosen_rounds(["training", *config.further], config.rounds)
     network = LightNetwork() if config.init is None else load_network(config.init)
     network = network.to(run.device).to(memory_format=torch.channels_last).requires_grad_()
     validation = _scored_crops(config, run, "validation")
-    for number, (name, each) in enumerate([("training", Round(config.train)), *config.further.items()]):
-        if name in chosen:
-            fit(
-                network,
-                _loss,
-                each.train,
-                run,
-                batches=_batches(config, run, each, config.seed + number),
-                held_out=validation,
-                score=lambda _: _score(network, validation, run)["network"],
-                phase=name,
-            )
+    fit(
+        network,
+        _loss,
+        config.train,
+        run,
+        batches=_batches(config, run),
+        held_out=validation,
+        score=lambda _: _score(network, validation, run)["network"],
+    )
     if run.is_main:
         save_auxiliary(network, "light network", run.model_path)
     return _score(network, validation, run)
@@ -73,16 +59,16 @@ def _loss(network: nn.Module, batch: Batch) -> Tensor:
     return light_loss(predict_crops(network, batch.observed), batch.target)
 
 
-def _maker(config: Config, run: Run, split: str, extras: Extras) -> Sampler:
-    crops = SurveillanceCrops(photos(config.data, split), config.crop, run.device, extras)
+def _maker(config: Config, run: Run, split: str) -> Sampler:
+    crops = SurveillanceCrops(photos(config.data, split), config.crop, run.device)
     return lambda count, generator: concatenate(
         [crops(MADE_AT_ONCE, generator).map(Tensor.half) for _ in range(0, count, MADE_AT_ONCE)]
     )
 
 
-def _batches(config: Config, run: Run, settings: Round, seed: int) -> Callable[[int], Batch]:
-    pools = seeded_batches(_maker(config, run, "train", settings.extras), config.crops, seed, run.device)
-    size = settings.train.batch_size
+def _batches(config: Config, run: Run) -> Callable[[int], Batch]:
+    pools = seeded_batches(_maker(config, run, "train"), config.crops, config.seed, run.device)
+    size = config.train.batch_size
 
     def batch_for(step: int) -> Batch:
         passes, start = divmod(step * size, config.crops)
@@ -96,7 +82,7 @@ def _batches(config: Config, run: Run, settings: Round, seed: int) -> Callable[[
 
 def _scored_crops(config: Config, run: Run, split: str) -> Batch:
     count = min(config.crops, MOST_SCORED)
-    return held_out_batch(_maker(config, run, split, SCORED_EXTRAS), count, run.device).map(Tensor.float)
+    return held_out_batch(_maker(config, run, split), count, run.device).map(Tensor.float)
 
 
 @torch.no_grad()

@@ -10,11 +10,10 @@ from intrinsic_torch.data.batches import Batch, Crops, Pair
 from intrinsic_torch.data.camera import jpeg
 from intrinsic_torch.data.synthetic.canvas import Canvas, coverage, slopes, soften
 from intrinsic_torch.data.synthetic.surveillance import distractors
-from intrinsic_torch.data.synthetic.surveillance.objects import Objects, objects, panels
+from intrinsic_torch.data.synthetic.surveillance.objects import Objects, objects
 from intrinsic_torch.data.synthetic.surveillance.sunlight import Sunlight, surfaces, warm
 from intrinsic_torch.images.filters import dilate, gaussian_blur
 from intrinsic_torch.scene.view import OFFSET
-from intrinsic_torch.settings import bounded
 
 
 @dataclass
@@ -34,26 +33,17 @@ class _Layers:
     """1 for the crops whose light changes."""
 
 
-@dataclass
-class Extras:
-    """A crop's chance of also having distant people, each of two flat things that blend in, and rain."""
-
-    walkers: float = bounded(0.0, 0, 1)
-    panels: float = bounded(0.0, 0, 1)
-    rain: float = bounded(0.12, 0, 1)
-
-
 class SurveillanceCrops:
     """Makes batches for `scene.network.light_loss`, which describes their layout, from uint8 photos."""
 
-    def __init__(self, photos: list[Tensor], size: int, device: torch.device, extras: Extras) -> None:
+    def __init__(self, photos: list[Tensor], size: int, device: torch.device) -> None:
         smaller = [
             F.interpolate(each[None], scale_factor=scale, mode="bilinear", antialias=True)[0]
             for scale in (0.7, 0.55, 0.4, 0.4)
             for each in photos
         ]
         self._photos = Crops([Pair("", each, each) for each in photos + smaller], device)
-        self._size, self._extras = size, extras
+        self._size = size
 
     def __call__(self, count: int, generator: torch.Generator) -> Batch:
         canvas = Canvas(count, self._size, generator)
@@ -185,12 +175,7 @@ class SurveillanceCrops:
 
         foreground, shadows = torch.zeros_like(ghost), torch.zeros_like(ghost)
         shares: list[Tensor | float] = [torch.where(is_lot, 0.8, 0.3), 0.55, 0.3]
-        groups = list(zip(shares, (rows.occupied(canvas), *singles), strict=True))
-        if chance := self._extras.panels:
-            groups += [(chance, panels(canvas, empty - lit, self._photo(canvas))) for _ in range(2)]
-        if self._extras.walkers:
-            groups = self._distant_people(canvas, empty - lit, throw) + groups
-        for share, (cover, shadow, paint, _) in groups:
+        for share, (cover, shadow, paint, _) in zip(shares, (rows.occupied(canvas), *singles), strict=True):
             present = canvas.uniform() < share
             shadow = (shadow * present * (1 - foreground) - shadows).clamp_(min=0)
             # Some shadows are of things outside the crop.
@@ -217,22 +202,6 @@ class SurveillanceCrops:
         layers.content = torch.maximum(layers.content, torch.maximum(foreground, ghost))
         return foreground, ghost * (1 - foreground)
 
-    def _distant_people(
-        self, canvas: Canvas, ground: Tensor, throw: Tensor
-    ) -> list[tuple[Tensor | float, Objects]]:
-        """Each group with its chance of being there."""
-        chance, height = canvas.chance(self._extras.walkers), canvas.log_uniform(8, 34)
-        first, second = (
-            objects(canvas, ground, self._photo(canvas), throw, 1, height * canvas.uniform(0.75, 1.3))
-            for _ in range(2)
-        )
-        beside = Objects(*(each.roll((1, 4), (2, 3)) for each in first))
-        beside = beside._replace(paint=beside.paint.flip(1))
-        return [
-            (chance * share, each.occupied(canvas))
-            for share, each in ((0.4, beside), (1, first), (0.7, second))
-        ]
-
     def _record(self, canvas: Canvas, layers: _Layers, foreground: Tensor, ghost: Tensor) -> Batch:
         """What a camera makes of the layers: exposure, blur, shake, noise, a clock and compression."""
         exposure = canvas.either(0.2, canvas.uniform(-1.6, 0.8), canvas.uniform(-0.3, 0.25))
@@ -254,7 +223,7 @@ class SurveillanceCrops:
         shake = across * sway[:, :1].clamp(-1, 1) + down * sway[:, 1:].clamp(-1, 1)
         # Amid changing light, a shaken edge looks like a shaded one, and nothing is lost if it goes too.
         frame, lit = frame + shake, lit + shake * layers.unsteady * (layers.content == 0)
-        streaks = distractors.rain(canvas) * canvas.chance(self._extras.rain)
+        streaks = distractors.rain(canvas) * canvas.chance(0.12)
         frame = frame.lerp(canvas.uniform(0.7, 1), streaks)
         grain, noise = canvas.log_uniform(0.3, 5) / 255, canvas.normal(3, canvas.size)
         frame = frame + grain * (noise[:, :1] + 0.5 * noise * ~grey)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from intrinsic_torch.data.synthetic.canvas import Canvas, box_distance, coverage
 from intrinsic_torch.data.synthetic.surveillance.sunlight import warm
-from intrinsic_torch.images.filters import gaussian_blur, masked_mean
+from intrinsic_torch.images.filters import gaussian_blur
 
 
 class Objects(NamedTuple):
@@ -26,40 +26,26 @@ class Objects(NamedTuple):
         return Objects(self.cover * present, self.shadow * present, paint.clamp_(-3.5, 0.3), self.place)
 
 
-def objects(
-    canvas: Canvas,
-    ground: Tensor,
-    photo: Tensor,
-    throw: Tensor,
-    crowded: float = 0.0,
-    walkers: Tensor | None = None,
-) -> Objects:
+def objects(canvas: Canvas, ground: Tensor, photo: Tensor, throw: Tensor, crowded: float = 0.0) -> Objects:
     """One object a crop over the log `ground`, or, in a `crowded` share of the crops, rows of them.
 
     `photo` is a log picture to pattern them with. `throw` is where a point one unit high casts its shadow.
-    With `walkers`, the objects are people of that height, and their rows are far apart.
     """
     crowd = canvas.uniform() < crowded
     kind = torch.where(crowd & (canvas.uniform() < 0.6), 0.5, canvas.uniform())
-    kind = kind if walkers is None else torch.zeros_like(kind)
     person, vehicle, square = kind < 0.4, (kind >= 0.4) & (kind < 0.72), kind > 0.86
     height = 8 * 22 ** (canvas.uniform() ** torch.where(person, 1.2, 1.7))
-    height = torch.where(crowd, canvas.log_uniform(7, 24), height) if walkers is None else walkers
+    height = torch.where(crowd, canvas.log_uniform(7, 24), height)
     width = height * torch.where(person, canvas.uniform(0.12, 0.24), canvas.log_uniform(0.35, 1.3))
     pole = square & (canvas.uniform() < 0.15)
     width, height = torch.where(pole, canvas.uniform(0.5, 2), width), torch.where(pole, 2 * height, height)
     across, down = canvas.axes(0.25 * canvas.normal() * canvas.chance(0.5), 0.47)
     up = height / 2 - down
     pitch, row = width * canvas.uniform(2.2, 5) + 6, height * canvas.uniform(1.1, 2.5)
-    if walkers is not None:
-        pitch, row = 2 * height + canvas.uniform(10, 40), 1.5 * height + canvas.uniform(5, 40)
-        up = up + 0.3 * row
     rank = (up / row).floor()
     across = across + crowd * pitch * (2.4 * rank).sin()
     column = (across / pitch + 0.5).floor()
     across, up = across - crowd * column * pitch, up - crowd * rank * row
-    # Room at their feet, for shadows that fall towards the camera.
-    up = up if walkers is None else up - 0.3 * row
     place = (column * 12.9898 + rank * 78.233 + canvas.uniform(0, 9)).sin().mul(43.7).frac().abs() * crowd
 
     stride, lean = canvas.uniform(0, 1.3), canvas.uniform(-0.6, 0.6) * canvas.chance(0.5)
@@ -136,15 +122,3 @@ def objects(
     tinted = ground + canvas.uniform(0.25, 0.55) * hue.cos() - canvas.uniform(0, 0.9)
     paint = canvas.either(0.06, faint, canvas.either(0.06, tinted, paint))
     return Objects(cover, shadow, paint.clamp(-3.5, 0.3), place)
-
-
-def panels(canvas: Canvas, ground: Tensor, photo: Tensor) -> Objects:
-    """One flat thing a crop, such as a board or a van's side, often nearly as light as the log `ground`."""
-    across, down = canvas.axes(0.3 * canvas.normal() * canvas.chance(0.4), 0.47)
-    half_width, half_height = canvas.log_uniform(6, 20), canvas.log_uniform(6, 20)
-    cover = (box_distance(across, down, half_width, half_height) > 0).float()
-    own, behind = masked_mean(photo, cover), masked_mean(ground, cover)
-    near = behind + 0.3 * canvas.normal() + 0.07 * canvas.normal(3)
-    level = own.lerp(near, canvas.uniform(0, 2).clamp(max=1))
-    paint = level + (photo - own) * canvas.log_uniform(0.15, 1.2)
-    return Objects(cover, torch.zeros_like(cover), paint.clamp(-3.5, 0.3), torch.zeros_like(cover))
