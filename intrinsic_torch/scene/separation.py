@@ -26,7 +26,7 @@ from intrinsic_torch.scene.night import daylight
 from intrinsic_torch.scene.view import OFFSET, View, log_planes
 
 ESTIMATORS = ("interpolation", "projection", "nearest")
-CAUTION, WIDE_BAND, WIDE_CAUTION = 0.45, 0.6, 7.5
+CAUTION, WIDE_BAND, WIDE_CAUTION = 0.42, 0.6, 7.5
 NEAR_BLACK = math.log((OFFSET + 12) / 255)
 DOUBT, GROWTH = 6.0, 0.7  # In logits.
 MASK_BIAS = 0.4  # The F-measure is best where the chance of an object is about 0.4, not 0.5.
@@ -89,7 +89,8 @@ class Separation:
             prediction = predict(self.frames, background, *context)
             # What is in doubt is left alone, and more so where the band is too wide to protect anything.
             prediction.gate.sub_((self._variation - WIDE_BAND).relu_().mul_(WIDE_CAUTION).add_(CAUTION))
-            prediction.gate.sub_(prediction.half_foreground.clamp(0, 2), alpha=2.5)  # Nor is an object light.
+            # Nor is an object light, or its faint rim.
+            prediction.gate.sub_(dilate((prediction.half_foreground + MASK_BIAS).clamp_(0, 3)))
             # Only now, since threads that are given the same frames share this object.
             self._prediction = prediction
         return self._prediction
