@@ -266,3 +266,16 @@ def test_tensors_that_do_not_fit_are_refused(tmp_path, version, name, damage):
 def test_scenes_import_no_video_or_image_library():
     code = "import sys, intrinsic_torch as it; it.Scene; print(*{'av', 'hydra', 'PIL'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_large_frames_give_the_same_results_together_as_one_by_one():
+    small = np.stack(list(Street(7, 60, 100, days=0.1).images()))
+    frames = small.repeat(7, 1).repeat(7, 2)
+    frames[4] //= 4
+    scene, ignore = Scene.fit(frames), np.broadcast_to(np.arange(700) < 100, (420, 700))
+    together = scene.analyse(frames, ignore=ignore)
+    for index, frame in enumerate(frames):
+        alone = scene.analyse(frame, ignore=ignore)
+        assert np.abs(alone.normalized.astype(int) - together.normalized[index]).max() <= 1
+        assert (alone.foreground != together.foreground[index]).mean() < 1e-4
+    assert together.foreground.any() and not together.foreground[..., :100].any()
