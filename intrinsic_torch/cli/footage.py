@@ -89,8 +89,8 @@ def deshadow(camera: Camera, scene_file: Path | None, outputs: dict[Any, Path], 
         write_video(video, reader.size, source, rate) if video else nullcontext() as append,
         sharing_cores(WORKERS),
     ):
-        frames = with_progress(frames, len(reader), "deshadowing")
-        for frame, result, index in _analysed(frames, reader.size, analyse):
+        counted = with_progress(frames, len(reader), "deshadowing")
+        for frame, result, index in _analysed(counted, reader.size, analyse):
             picture = frame.picture.with_pixels(result.normalized[index])
             if append:
                 append(replace(frame, picture=picture))

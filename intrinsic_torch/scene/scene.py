@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -185,7 +186,7 @@ class Scene:
                     corrections = self._corrections(batch, footage.colours, strength, exposure_only)
                     if ignored is not None:
                         exposures = self._corrections(batch, footage.colours, strength, gain_only=True)
-                        corrections = map(partial(torch.where, ignored), exposures, corrections)
+                        corrections = map(Tensor.where, exposures, repeat(ignored), corrections)
                 for each in corrections:
                     yield footage.read(start, start + len(each), self.device).add_(offset).mul_(each)
                     start += len(each)
