@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -137,16 +137,13 @@ def _learn(readers: list[Reader], options: Namespace, skips: _Skips) -> "Scene":
         for frame in reader.frames(skips, lambda at: at % stride == 0)
     )
 
-    def decoded() -> Iterator[np.ndarray]:
+    def decoded() -> Generator[np.ndarray, None, None]:
         with sharing_cores(WORKERS):  # With the decoder, until the last frame is read.
             yield from read_ahead(with_progress(frames, -(-count // stride), "learning"))
 
-    return Scene.fit(
-        decoded(),
-        estimator=options.estimator or "interpolation",
-        lights=options.lights,
-        device=options.device,
-    )
+    with closing(decoded()) as pictures:
+        estimator = options.estimator or "interpolation"
+        return Scene.fit(pictures, estimator=estimator, lights=options.lights, device=options.device)
 
 
 def _load(path: Path, reader: Reader, camera: Camera, options: Namespace) -> "Scene":

@@ -93,7 +93,7 @@ class Lights:
         serial, image = max(self.serials) + 1, _storable(image)
         if len(self) < capacity:
             if len(self._room) == len(self):
-                self._room = torch.cat([self.images, image.new_empty(capacity - len(self), *image.shape[1:])])
+                self._room = torch.cat([self.images, self.images[: capacity - len(self)]])
             self._room[len(self)] = image[0]
             self.images, self.serials = self._room[: len(self) + 1], [*self.serials, serial]
         else:

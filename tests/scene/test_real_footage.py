@@ -59,7 +59,7 @@ def test_live_masks_under_passing_clouds(public_data):
     for frame in frames[56:]:
         masks.append(scene.foreground(frame))
         scene.update(frame)
-    assert mask_scores(np.stack(masks), truth > 0)["f_measure"] > 0.66
+    assert mask_scores(np.stack(masks), truth > 0)["f_measure"] > 0.71
 
 
 def test_traffic_is_kept(public_data):
