@@ -40,7 +40,7 @@ def test_it_beats_non_local_means_with_or_without_sigma(kind, sigma):
     )
     told = decibels(clean, denoise(image, sigma))
     assert told > decibels(clean, peer) + 1
-    assert decibels(clean, denoise(image)) > told - 0.5
+    assert decibels(clean, denoise(image)) > told - 0.2
 
 
 def test_camera_noise_needs_no_options(device):
@@ -85,7 +85,7 @@ def test_a_wide_blank_border_does_not_hide_the_noise():
     image = noisy(clean, 0.08)
     framed = denoise(np.pad(image, 96))[96:-96, 96:-96]
     # The gauge calls such noise uneven, which costs a little. The input is 9 dB below.
-    assert decibels(clean, framed) > decibels(clean, denoise(image, 0.08)) - 1
+    assert decibels(clean, framed) > decibels(clean, denoise(image, 0.08)) - 0.8
 
 
 @pytest.mark.parametrize("kind", PHOTOS)

@@ -80,9 +80,9 @@ def test_scanned_hatching_stays(period):
     assert decibels(scanned, denoise(scanned)) > 40
 
 
-@pytest.mark.parametrize(("kind", "allowed_loss"), [("grey", 0), ("colour", 2)])
-def test_a_fine_noisy_halftone_survives(kind, allowed_loss, dice):
+@pytest.mark.parametrize("kind", PHOTOS)
+def test_a_fine_noisy_halftone_survives(kind, dice):
     screen = 0.5 + 0.25 * (np.cos(0.9 * (ROWS + COLUMNS)) + np.cos(0.9 * (ROWS - COLUMNS)))
     printed = gaussian_filter(0.1 + 0.8 * (np.atleast_3d(PHOTOS[kind]) > screen[..., None]), 0.5, axes=(0, 1))
     scanned = printed + dice.normal(0, 0.02, printed.shape)
-    assert decibels(printed, denoise(scanned)) > decibels(printed, scanned) - allowed_loss
+    assert decibels(printed, denoise(scanned)) > decibels(printed, scanned)
