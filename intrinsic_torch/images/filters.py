@@ -150,22 +150,9 @@ def double(planes: Tensor, size: tuple[int, ...]) -> Tensor:
 
 
 def soften(planes: Tensor) -> Tensor:
-    """A blur of about four pixels: box means at a quarter of the size, enlarged again."""
-    (fewer_rows, more_rows), (fewer_columns, more_columns) = (
-        _softening(side, planes.device) for side in planes.shape[2:]
-    )
-    return more_rows.T @ (fewer_rows.T @ planes @ fewer_columns) @ more_columns
-
-
-@lru_cache(maxsize=32)
-def _softening(length: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The way down and the way up along one axis, as matrices. That takes 4 operations in place of 100."""
-    with torch.inference_mode(False):
-        halved = halve(torch.eye(length, dtype=torch.float32)[None, :, None])
-        down = box_mean(halve(halved))[0, :, 0]
-        coarse = torch.eye(down.shape[1], dtype=torch.float32)[None, :, None]
-        up = double(double(coarse, (1, halved.shape[3])), (1, length))[0, :, 0]
-        return down.to(device), up.contiguous().to(device)
+    """A blur of about four pixels."""
+    halved = halve(planes)
+    return double(double(box_mean(halve(halved)), halved.shape[2:]), planes.shape[2:])
 
 
 def gaussian_blur(images: Tensor, sigma: Tensor, radius: int) -> Tensor:
