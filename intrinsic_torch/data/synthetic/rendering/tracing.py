@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import drjit
 import mitsuba as mi
 import numpy as np
 import pyoidn
@@ -18,7 +19,7 @@ from intrinsic_torch.data.synthetic.rendering.surfaces import Finish, Surface
 # The vectorised variants are quicker, but crash with the LLVM that many systems have.
 mi.set_variant("scalar_rgb")
 mi.set_log_level(mi.LogLevel.Error)  # It remarks on every degenerate triangle.
-_DEPTH = 6
+_PATHS = {"type": "path", "max_depth": 6, "rr_depth": 3}
 _VIEWPOINT_TRIES = 20
 
 
@@ -43,9 +44,7 @@ def traced_views(layout: Layout, count: int, side: int, samples: int) -> Iterato
         owner, fine_albedo, normal = _first_hits(whole, sensor, surfaces, layout)
         albedo, lights = pooled(fine_albedo), []
         for scene in scenes:
-            light = np.nan_to_num(_traced(scene, sensor, type="path", max_depth=_DEPTH), posinf=0).clip(
-                0, 1e3
-            )
+            light = np.nan_to_num(_traced(scene, sensor, **_PATHS), posinf=0).clip(0, 1e3)
             # Dividing comes before denoising, so that no texture is blurred or leaks into the shading.
             shading = pyoidn.denoise(
                 pooled(light) / albedo, albedo=np.ones_like(albedo), normal=pooled(normal), hdr=True
@@ -57,7 +56,10 @@ def traced_views(layout: Layout, count: int, side: int, samples: int) -> Iterato
 
 def _first_hits(whole: Any, sensor: Any, surfaces: list[Surface], layout: Layout) -> tuple[np.ndarray, ...]:
     """Each pixel's surface, albedo and normal. The sky comes after the last surface."""
+    threads = drjit.thread_count()
+    drjit.set_thread_count(1)  # Threads contend for each hit's shape, so two take longer than one.
     hits = _traced(whole, sensor, type="aov", aovs="face:prim_index,uv:uv,normal:geo_normal")
+    drjit.set_thread_count(threads)
     face, uv, normal = hits[..., -6], hits[..., -5:-3], np.nan_to_num(hits[..., -3:])
     owner = np.cumsum([len(each.faces) for each in surfaces]).searchsorted(face.round(), "right")
     owner[~normal.any(2)] = len(surfaces)
