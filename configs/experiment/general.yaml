@@ -1,26 +1,28 @@
 # @package _global_
-# The shipped `general` model: generated objects and scenes, and fold 1 of MIT. Needs a GPU.
+# The shipped `general` model, from scratch, on path-traced views and generated pictures alone.
 defaults:
-  - override /data: mit
+  - override /data: renders
 
 kind: learned_shading
 shipped: general
-data: {fold: 1, all_lights: true}
-mix: {objects: 28, scenes: 34, measured: 4, recoloured: 12, repainted: 22}
 fine:
-  widths: [48, 64, 96, 128, 96]
-  blocks: [2, 4, 3, 2, 2]
+  widths: [32, 64, 96, 128, 128]
+  blocks: [1, 2, 4, 4, 2]
+  regressors: 6
   solver_steps: 6
   preconditioner: spectral
-crop: 256
-bulk: 32
+bulk: 12
+mix: {traced_scenes: 54, traced_objects: 12, objects: 18, scenes: 16, measured: 0, takes: 2}
+crop: 128
 train:
-  steps: 7054
-  batch_size: 12
-  learning_rate: 1.2e-3
-  weight_decay: 0.05
-  warmup_steps: 50
+  steps: 300
+  batch_size: 6
+  learning_rate: 2e-3
+  weight_decay: 0.1
+  momentum: 0.85
+  expert_speed: 5
+  warmup_steps: 30
   log_every: 100
-  validate_every: 4000
+  validate_every: 2000
   checkpoint_seconds: 60
   accelerate: true

@@ -43,12 +43,15 @@ def view_path(folder: Path, layout: int, kind: str, number: int) -> Path:
 
 
 class Renders:
-    """One split, read from disk as it is drawn. Of every twenty layouts, one validates and one tests."""
+    """One split, read from disk as it is drawn. Of every twenty layouts, one validates and one tests.
 
-    def __init__(self, root: str | Path, split: str) -> None:
+    `views` keeps to the first so many of the folder, so that more can be rendered during training.
+    """
+
+    def __init__(self, root: str | Path, split: str, views: int | None = None) -> None:
         remainders = choose(split, train={0, 1, *range(4, 20)}, validation={2}, test={3})
         files = sorted(Path(root).expanduser().glob("[0-9]" * 5 + "-*-*.safetensors"))
-        self.files = [each for each in files if int(each.name[:5]) % 20 in remainders]
+        self.files = [each for each in files[:views] if int(each.name[:5]) % 20 in remainders]
         self.close_ups = [each for each in self.files if "close_up" in each.name]
         if not self.files:
             raise InputError(f"{root}: no view is there for the {split} split; make 16 or more with `render`")
@@ -92,11 +95,20 @@ def _drawn(canvas: Canvas, files: list[Path]) -> Tensor:
 
 def _varied(canvas: Canvas, planes: Tensor, masked: bool = False) -> Layers:
     key, fill, albedo, codes, subject = planes.split(3, 1)
-    key = key * canvas.log_uniform(0.15, 2) * canvas.chance(0.9) * tint(canvas, 0.2)
-    shading = key + fill * canvas.log_uniform(0.4, 1.5) * tint(canvas, 0.12)
+    key = key * canvas.log_uniform(0.2, 5) * canvas.chance(0.9) * tint(canvas, 0.25)
+    shading = key + fill * canvas.log_uniform(0.4, 1.5) * tint(canvas, 0.18)
     lightness, hue = ((codes * canvas.normal(3)).sum(1, keepdim=True) for _ in range(2))
     repaint = 0.35 * lightness + 0.12 * hue * canvas.normal(3)
-    albedo = (albedo * (repaint * canvas.uniform(-0.3, 1).clamp_min(0)).exp()).clamp(DARKEST, BRIGHTEST)
+    # Furnishings are chosen to match, so real rooms have less contrast than those furnished at random.
+    albedo = albedo.clamp_min(DARKEST).log()
+    grey, usual = albedo.mean(1, keepdim=True), canvas.uniform(-1.6, -0.5)
+    albedo = albedo + (usual - grey) * canvas.uniform(-0.25, 0.65).clamp_min(0)
+    albedo = (albedo + repaint * canvas.uniform(-0.3, 1).clamp_min(0)).exp().clamp(DARKEST, BRIGHTEST)
     # The denoiser makes up whatever lies far below the mean.
     shading = shading + 0.004 * shading.mean((1, 2, 3), keepdim=True) + 1e-6
+    # Phones lift the shade; deep rooms darken it, and colour it with more bounces.
+    grey = (shading := shading.log()).mean(1, keepdim=True)
+    hue = shading - grey
+    hue = hue - hue.mean((2, 3), keepdim=True) * canvas.uniform(0.2, 0.9)  # as far as it is white-balanced
+    shading = (grey * canvas.log_uniform(0.8, 1.6) + hue * canvas.log_uniform(0.8, 2.2)).exp()
     return Layers(shading, albedo, subject > 0.99 if masked else torch.ones_like(subject, dtype=torch.bool))

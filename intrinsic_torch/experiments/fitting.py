@@ -1,12 +1,13 @@
 """Gradient training inside a run. This is the one place that joins the trainer to the dashboard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from statistics import fmean
 
 import torch
 from torch import nn
 
 from intrinsic_torch.data.batches import Batch
+from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.run import Run
 from intrinsic_torch.experts.architecture import Architecture
 from intrinsic_torch.experts.descriptors import LearnedDescriptor
@@ -14,6 +15,8 @@ from intrinsic_torch.experts.pipeline import Pipeline, Stage
 from intrinsic_torch.solver.strategies import ToTolerance
 from intrinsic_torch.training import trainer
 from intrinsic_torch.training.gradients import Loss
+
+_FIRST_ROUNDS = ("grey", "grey_gauge", "training", "gauge")
 
 
 def new_model(architecture: Architecture) -> Pipeline:
@@ -23,6 +26,23 @@ def new_model(architecture: Architecture) -> Pipeline:
         if isinstance(stage.descriptor, LearnedDescriptor):
             stage.descriptor.start_as_identity()
     return model
+
+
+def chosen_rounds(first: list[str], further: Iterable[str], wanted: list[str] | None) -> list[str]:
+    """The names of the rounds to run: those that are `wanted`, or else the `first` and the `further` ones."""
+    if unfit := [name for name in further if name in _FIRST_ROUNDS or not name.isidentifier()]:
+        raise InputError(f"further.{unfit[0]}: a round needs a plain name of its own, such as third")
+    names = [*first, *further]
+    if unknown := [name for name in wanted or () if name not in names]:
+        raise InputError(f"rounds: there is no {unknown[0]}; choose from {', '.join(names)}")
+    return names if wanted is None else wanted
+
+
+@torch.no_grad()
+def round_as_saved(model: nn.Module) -> None:
+    """Round the kernels as a model file does, so that a run can equally go on from one."""
+    for each in model.parameters():
+        each.copy_(each.half() if each.ndim == 4 else each)
 
 
 def fit(

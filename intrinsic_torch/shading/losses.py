@@ -1,6 +1,5 @@
 """What the learned shading models minimise. Shading estimates are logs; everything else is linear light."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -30,16 +29,22 @@ def shading_loss(
     *earlier, error = errors
     ratio = error.clamp(-LARGEST_LOG_ERROR, LARGEST_LOG_ERROR).exp()
     if subject == "page":
-        scored = 6 * _page_error(albedo / ratio, albedo, known)
+        loss = 6 * _page_error(albedo / ratio, albedo, known) + 0.6 * _mean_size(error, known)
     else:
         # Each picture counts by the root of its error, so that hopeless ones do not drown the rest.
-        scored = 2.5 * (lmse(truth * ratio, albedo / ratio, truth, albedo, known) + 1e-3).sqrt().mean()
-    loss = scored + 0.6 * _mean_size(error, known) + _edge_error(error, known)
+        local = (lmse(truth * ratio, albedo / ratio, truth, albedo, known) + 1e-3).sqrt().mean()
+        grey = error.mean(1, keepdim=True)
+        loss = 2.5 * local + _root_mean_square(grey, known) + 1.5 * _root_mean_square(error - grey, known)
+    loss = loss + _edge_error(error, known)
     return loss + EARLIER_STAGE_WEIGHT * sum(_mean_size(each, known) for each in earlier)
 
 
 def _mean_size(error: Tensor, known: Tensor) -> Tensor:
     return masked_mean(error.abs(), known).mean()
+
+
+def _root_mean_square(error: Tensor, known: Tensor) -> Tensor:
+    return (masked_mean(error.square(), known).mean(1) + 1e-5).sqrt().mean()
 
 
 def _edge_error(error: Tensor, known: Tensor) -> Tensor:
@@ -55,4 +60,4 @@ def _edge_error(error: Tensor, known: Tensor) -> Tensor:
 def _page_error(albedo: Tensor, clean: Tensor, known: Tensor) -> Tensor:
     """The root mean squared error in sRGB, after one gain for each channel."""
     albedo, clean = fitted_to(albedo, clean, known)
-    return torch.sqrt(masked_mean((albedo - clean).square(), known).mean(1) + 1e-5).mean()
+    return _root_mean_square(albedo - clean, known)

@@ -8,7 +8,7 @@ from intrinsic_torch.data.camera import jpeg, sensor_noise
 from intrinsic_torch.data.synthetic.canvas import Canvas, soften
 from intrinsic_torch.data.synthetic.solids import Layers
 from intrinsic_torch.images.colour import linear_to_srgb, srgb_to_linear
-from intrinsic_torch.images.filters import gaussian_blur
+from intrinsic_torch.images.filters import gaussian_blur, masked_mean
 
 _INK_BLACK = 0.03
 """Keeps the ratio of two shots calm where both are nearly black."""
@@ -24,12 +24,14 @@ def raw_shot(canvas: Canvas, layers: Layers) -> Batch:
 
 def finished_shot(canvas: Canvas, layers: Layers) -> Batch:
     """An everyday camera, read as sRGB: glare, noise, a tone curve, clipping, sharpening, JPEG."""
-    light, shading = _defocus(canvas, *_expose(canvas, layers, widest_blur=1.0))
-    camera = _Camera(canvas, light)
-    light, shading = light * camera.exposure, shading * camera.exposure
+    light, shading = _defocus(canvas, *_expose(canvas, layers, widest_blur=0.7))
+    # A camera mostly meters the whole view, and lets windows and patches of sun burn out.
+    middle = masked_mean(light.mean(1, keepdim=True).sqrt().sqrt(), layers.mask.to(light.dtype)) ** 4
+    gain = (canvas.log_uniform(0.05, 0.3) / middle).clamp(1, 300) ** canvas.chance(0.95)
+    camera = _Camera(canvas, light * gain)
+    albedo, light = light / shading.clamp_min(1e-9), light * (gain * camera.exposure)
     # Highlights that the curve flattens or clips lose shading, not albedo.
-    brightness = light.mean(1, keepdim=True).clamp(1e-4, 8)
-    shading = shading**camera.gamma * camera.tone(brightness) / brightness**camera.gamma
+    shading = camera.tone(light) / (albedo.clamp_min(1e-4).log() * camera.gamma).exp()
     return Batch(camera.record(light), shading, layers.mask)
 
 

@@ -17,7 +17,7 @@ from intrinsic_torch.denoising.loss import denoising_loss, gauge_loss
 from intrinsic_torch.denoising.metrics import psnr
 from intrinsic_torch.denoising.normalisation import to_working_range, working_range
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.experiments.fitting import fit, new_model
+from intrinsic_torch.experiments.fitting import chosen_rounds, fit, new_model, round_as_saved
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.experiments.scoring import Denoiser, score_denoisers, with_noise
@@ -33,7 +33,6 @@ from intrinsic_torch.training.gradients import Loss
 from intrinsic_torch.training.workers import worker_rank
 
 _SCORED_SIDE = 128
-_FIRST_ROUNDS = ("grey", "grey_gauge", "training", "gauge")
 
 
 @dataclass
@@ -85,7 +84,8 @@ class Config(ExperimentConfig):
 
 
 def train(config: Config, run: Run) -> Metrics:
-    chosen = _chosen_rounds(config)
+    first = [*(["grey"] if config.grey else []), "training", "gauge"]
+    chosen = chosen_rounds(first, config.further, config.rounds)
     start = config.init or (config.shipped if config.from_shipped else None)
     if start is None and config.grey and config.channels == 3 and "grey" in chosen:
         start = _grey_start(config, config.grey, run)
@@ -126,13 +126,10 @@ class _Training:
         if settings.train.steps:
             self._fit(self.model.gauge, _gauge_loss, settings, name, 1, lambda step: {})
 
-    @torch.no_grad()
     def hold_gauge(self) -> None:
-        """Also round the kernels as a model file does, so that a run can equally go on from one."""
         assert self.model.gauge is not None
         self.model.gauge.requires_grad_(False)
-        for each in self.model.parameters():
-            each.copy_(each.half() if each.ndim == 4 else each)
+        round_as_saved(self.model)
 
     def _fit(
         self,
@@ -173,15 +170,6 @@ def evaluate(config: Config, run: Run) -> Metrics:
     pairs = denoising_pairs(config.data, config.data.split, grey=model.architecture.channels == 1)
     kinds = _of_each_kind(pairs, config) if config.data.split == "validation" else {}
     return _score(model, pairs, kinds, config, run, "model")
-
-
-def _chosen_rounds(config: Config) -> list[str]:
-    if unfit := [name for name in config.further if name in _FIRST_ROUNDS or not name.isidentifier()]:
-        raise InputError(f"further.{unfit[0]}: a round needs a plain name of its own, such as third")
-    names = [*(["grey"] if config.grey else []), "training", "gauge", *config.further]
-    if unknown := [name for name in config.rounds or () if name not in names]:
-        raise InputError(f"rounds: there is no {unknown[0]}; choose from {', '.join(names)}")
-    return names if config.rounds is None else config.rounds
 
 
 def _new_model(config: Config) -> Pipeline:

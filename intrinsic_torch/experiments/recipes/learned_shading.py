@@ -1,6 +1,7 @@
 """Train every parameter of a shading model through the solver, from scratch or from a shipped model."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
 from intrinsic_torch.data.synthetic.stock import make_stock
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experiments.baselines import fitted_baselines
-from intrinsic_torch.experiments.fitting import fit, new_model
+from intrinsic_torch.experiments.fitting import chosen_rounds, fit, new_model, round_as_saved
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.experiments.scoring import ShadingEstimator, decomposer, score_pages, score_shading
@@ -36,7 +37,16 @@ PAGE_BASELINES: dict[str, ShadingEstimator] = {
 
 
 @dataclass
-class Config(ExperimentConfig):
+class Round:
+    mix: Mix = field(default_factory=lambda: Mix(measured=1))
+    crop: int = bounded(256, 32, 1024)
+    # With data=renders: only the first so many, so that the round repeats however many the folder gains.
+    views: int | None = positive(None)
+    train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
+
+
+@dataclass
+class Config(Round, ExperimentConfig):
     subject: str = one_of("scene", ("scene", "page"))
     # The shipped model that `evaluate` scores when it is given no checkpoint.
     shipped: str | None = None
@@ -44,11 +54,12 @@ class Config(ExperimentConfig):
     from_shipped: bool = False
     coarse: StageLayout | None = None
     fine: StageLayout = field(default_factory=StageLayout)
-    mix: Mix = field(default_factory=lambda: Mix(measured=1))
-    crop: int = bounded(256, 32, 1024)
     # How many steps' batches are made at once. A GPU wants many.
     bulk: int = positive(8)
-    train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
+    # Rounds that follow the first, which is named `training`. Each starts its optimiser afresh.
+    further: dict[str, Round] = field(default_factory=dict)
+    # Only these rounds, by name. To go on from the result of earlier ones, give it as `init`.
+    rounds: list[str] | None = None
 
 
 def loss(model: Pipeline, batch: Batch) -> Tensor:
@@ -57,6 +68,7 @@ def loss(model: Pipeline, batch: Batch) -> Tensor:
 
 
 def train(config: Config, run: Run) -> Metrics:
+    chosen = chosen_rounds(["training"], config.further, config.rounds)
     start = config.init or (config.shipped if config.from_shipped else None)
     if start is None:
         model = _new_model(config)
@@ -65,22 +77,30 @@ def train(config: Config, run: Run) -> Metrics:
         if any(stage.descriptor != "learned" for stage in model.architecture.stages):
             raise InputError(f"{start}: a model of the paper's kind goes on training with experiment=shading")
     model = channels_last(model.to(run.device).requires_grad_())
-    pictures = _pictures(config, "train", run.device)
     validation = _pairs(config, "validation")
     score = score_pages if model.architecture.subject == "page" else score_shading
     before = {} if start is None else score({"before": decomposer(model)}, validation, run)
 
-    steps = fit(
-        model,
-        loss,
-        config.train,
-        run,
-        batches=seeded_batches(pictures, config.train.batch_size, config.seed, run.device, config.bulk),
-        held_out=held_out_batch(
-            _pictures(config, "validation", run.device), 8 * config.train.batch_size, run.device
-        ),
-        score=lambda step: score({"model": decomposer(model)}, validation, run, "validation", step)["model"],
-    )
+    def validate(step: int) -> dict[str, float]:
+        return score({"model": decomposer(model)}, validation, run, "validation", step)["model"]
+
+    steps = 0
+    for number, (name, each) in enumerate({"training": config, **config.further}.items()):
+        if name not in chosen:
+            continue
+        if number:
+            round_as_saved(model)
+        pictures, size = partial(_pictures, config.data, each, run.device), each.train.batch_size
+        steps += fit(
+            model,
+            loss,
+            each.train,
+            run,
+            batches=seeded_batches(pictures("train"), size, config.seed + number, run.device, config.bulk),
+            held_out=held_out_batch(pictures("validation"), 8 * size, run.device),
+            score=validate,
+            phase=name,
+        )
     if run.is_main:
         save_model(model, run.model_path, half=True)
     run.say(f"Trained for {steps} steps. Scores on the validation split:")
@@ -112,8 +132,8 @@ def _new_model(config: Config) -> Pipeline:
     return model
 
 
-def _pictures(config: Config, split: str, device: torch.device) -> Sampler:
-    name, mix = config.data.name, config.mix
+def _pictures(data: DataConfig, settings: Round, device: torch.device, split: str) -> Sampler:
+    name, mix = data.name, settings.mix
     if name == "documents":
         raise InputError("data: the documents set is for scoring; train on your own pairs with data=folder")
     has_examples = name not in sets_for("scoring")
@@ -125,11 +145,11 @@ def _pictures(config: Config, split: str, device: torch.device) -> Sampler:
         raise InputError(
             "mix.traced_scenes, mix.traced_objects: these go with data=renders, which needs one of them"
         )
-    examples = Measured(shading_pairs(config.data, split), device) if has_examples else None
-    renders = Renders(str(config.data.root), split) if mix.needs_renders else None
+    examples = Measured(shading_pairs(data, split), device) if has_examples else None
+    renders = Renders(str(data.root), split, settings.views) if mix.needs_renders else None
     sheets, seed = (96, 0) if split == "train" else (24, 1)
-    stock = make_stock(_photos(config.data, split), device, sheets, seed) if mix.needs_stock else None
-    return mixed_pictures(mix, config.crop, stock, examples, renders)
+    stock = make_stock(_photos(data, split), device, sheets, seed) if mix.needs_stock else None
+    return mixed_pictures(mix, settings.crop, stock, examples, renders)
 
 
 def _photos(data: DataConfig, split: str) -> list[Tensor]:
