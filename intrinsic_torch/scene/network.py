@@ -4,7 +4,7 @@ It knows nothing of any camera, so it cannot memorise one. Nor can it draw: it o
 observed log ratio against smoothed copies of it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -20,6 +20,7 @@ WEIGHTS = AUXILIARY_WEIGHTS / "light.safetensors"
 WIDTHS = (16, 32, 48, 64)  # At a half, a quarter, an eighth and a sixteenth of the size.
 FEATURES = 12
 SMALLEST_PIXELS = 20_000
+LONE = 0.2  # A share of the surroundings.
 # Brightness, warmth and greenness. Light mostly changes the first, so the other two are amplified.
 _OPPONENTS = ((1 / 3, 1 / 3, 1 / 3), (1.0, 0.0, -1.0), (-1.0, 2.0, -1.0))
 
@@ -32,16 +33,24 @@ class Prediction:
     """The (B, C, h, w) log of the frame over its background."""
     half_ratio: Tensor
     logits: Tensor
+    wary: bool = False
+    """Whether to doubt lone patches of light, which the network sees inside large plain things like clouds."""
 
     @cached_property
     def _half_smooth(self) -> Tensor:
         """The ratio as the trusted places around each one have it."""
-        return self.half_smoothed(self.logits[:, :1].sigmoid())
+        chances = self.logits[:, :2].sigmoid()
+        return self.half_smoothed(chances[:, :1], chances.amax(1, keepdim=True) if self.wary else None)
 
-    def half_smoothed(self, trust: Tensor) -> Tensor:
+    def half_smoothed(self, trust: Tensor, is_light: Tensor | None = None) -> Tensor:
+        """With `is_light`, the result fades to 0 where little of the surroundings is."""
         sums = halve(halve(torch.cat([self.half_ratio * trust, trust], 1)))
         sums = blur(sums, 1.3) + 0.1 * blur(sums, 5.0)
         smooth = sums[:, :-1] / (sums[:, -1:] + 0.003)
+        if is_light is not None:
+            some = is_light[..., ::4, ::4]
+            share = blur(some, 5.0) / blur(torch.ones_like(some[:1]), 5.0)
+            smooth *= share.div_(LONE).sub_(1).clamp_(0, 1)
         return F.interpolate(smooth, scale_factor=4, mode="bilinear")[..., : trust.shape[2], : trust.shape[3]]
 
     @property
@@ -187,11 +196,11 @@ def predict(frame: Tensor, background: Tensor, estimate: Tensor, deviation: Tens
     network = shipped_network(frame.device)
     zoom = min(round((SMALLEST_PIXELS / frame[0, 0].numel()) ** 0.5), 4)
     if zoom <= 1:
-        return network(frame, background, estimate, deviation)
+        return replace(network(frame, background, estimate, deviation), wary=True)
     size = [zoom * side for side in deviation.shape[2:]]
     planes = (
         F.interpolate(each, [2 * side for side in size], mode="bilinear") for each in (frame, background)
     )
     maps = (F.interpolate(each, size, mode="bilinear") for each in (estimate, deviation))
     ratio = frame - background
-    return Prediction(ratio, halve(ratio), F.avg_pool2d(network(*planes, *maps).logits, zoom))
+    return Prediction(ratio, halve(ratio), F.avg_pool2d(network(*planes, *maps).logits, zoom), wary=True)

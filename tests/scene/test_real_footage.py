@@ -70,6 +70,9 @@ def test_traffic_is_kept(public_data):
     assert objects_changed(frames[some], steady, tifffile.imread(folder / "masks.tif")[some]) <= 0.02
 
 
-def test_a_site_that_changes_is_not_frozen(public_data):
+def test_a_site_that_changes_is_not_frozen_and_its_clouds_stay_whole(public_data):
     frames = images(public_data / "scenes" / "building_site")
-    assert detail_kept(frames, Scene.fit(frames).normalize(frames), slice(200, None)) >= 0.8
+    steady = Scene.fit(frames).normalize(frames)
+    assert detail_kept(frames, steady, slice(200, None)) >= 0.8
+    red_of_a_cloud = np.log(steady[20, 40:100, 230:380, 0] / frames[20, 40:100, 230:380, 0])
+    assert red_of_a_cloud.std() < 0.06
