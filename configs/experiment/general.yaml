@@ -1,7 +1,7 @@
 # @package _global_
-# The shipped `general` model, from scratch, on path-traced views and generated pictures alone.
+# The shipped `general` model, from scratch. Train it with data=renders data.root=DIR; MIT only scores it.
 defaults:
-  - override /data: renders
+  - override /data: mit
 
 kind: learned_shading
 shipped: general
@@ -14,15 +14,16 @@ fine:
 bulk: 12
 mix: {traced_scenes: 54, traced_objects: 12, objects: 18, scenes: 16, measured: 0, takes: 2}
 crop: 128
+views: 480
 train:
-  steps: 300
+  steps: 3600
   batch_size: 6
   learning_rate: 2e-3
   weight_decay: 0.1
   momentum: 0.85
   expert_speed: 5
-  warmup_steps: 30
+  warmup_steps: 50
   log_every: 100
-  validate_every: 2000
+  validate_every: 600
   checkpoint_seconds: 60
   accelerate: true

@@ -136,15 +136,15 @@ def _pictures(data: DataConfig, settings: Round, device: torch.device, split: st
     name, mix = data.name, settings.mix
     if name == "documents":
         raise InputError("data: the documents set is for scoring; train on your own pairs with data=folder")
+    if mix.needs_renders and name != "renders":
+        raise InputError("data: this mix needs path-traced views; add data=renders data.root=DIR")
+    if name == "renders" and not mix.needs_renders:
+        raise InputError("mix.traced_scenes: at 0, training would never see data=renders")
     has_examples = name not in sets_for("scoring")
     if mix.needs_examples and not has_examples:
         raise InputError(f"mix: data={name} has no measured examples to show, recolour or repaint")
     if has_examples and not mix.needs_examples:
         raise InputError(f"mix.measured: at 0, training would never see data={name}")
-    if mix.needs_renders != (name == "renders"):
-        raise InputError(
-            "mix.traced_scenes, mix.traced_objects: these go with data=renders, which needs one of them"
-        )
     examples = Measured(shading_pairs(data, split), device) if has_examples else None
     renders = Renders(str(data.root), split, settings.views) if mix.needs_renders else None
     sheets, seed = (96, 0) if split == "train" else (24, 1)
