@@ -38,8 +38,8 @@ def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(run, t
                 tmp_path / f"own/{role}/{index}.png", (images[index, 0].numpy() * 65535).astype(np.uint16)
             )
     data = ["data=folder", f"data.root={tmp_path / 'own'}", "data.linear=true"]
-    mix = [f"mix.{kind}=0" for kind in ("objects", "scenes", "repainted")]
-    first = run("train", tmp_path / "first", "experiment=general", *data, *mix, *TINY, "train.steps=0")
+    start = ["experiment=shading_finetune", "from_shipped=false", "fine.solver_steps=6", *TINY]
+    first = run("train", tmp_path / "first", *start, *data, "train.steps=0")
     model = tmp_path / "first/model.safetensors"
     settings = ["crop=48", "train.steps=40", "train.learning_rate=0.01", f"init={model}"]
     tuned = run("train", tmp_path / "tuned", "experiment=shading_finetune", *data, *settings)
@@ -50,11 +50,12 @@ def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(run, t
 @pytest.mark.parametrize(
     ("command", "overrides", "cause"),
     [
-        ("evaluate", ["experiment=general_fold2"], "checkpoint=FILE"),
+        ("evaluate", ["experiment=general", "shipped=null"], "checkpoint=FILE"),
         ("train", ["experiment=document", "data=documents"], "for scoring"),
         ("train", ["experiment=document", "data=paper"], "never see"),
-        ("train", ["experiment=general", "data=generated"], "no measured examples"),
-        ("train", ["experiment=document", "mix.traced_scenes=1"], "go with data=renders"),
+        ("train", ["experiment=general_mit", "data=generated"], "no measured examples"),
+        ("train", ["experiment=general", "rounds=[tenth]"], "there is no tenth"),
+        ("train", ["experiment=document", "mix.traced_scenes=1"], "add data=renders"),
         ("train", ["experiment=general", "data=renders", "data.root=."], "no view is there"),
     ],
 )

@@ -34,6 +34,7 @@ def pages(canvas: Canvas, stock: Stock) -> Layers:
     desk = canvas.either(0.5, canvas.pick(artwork), colours(canvas) * 0.6)
     albedo = torch.lerp(albedo, desk, coverage(-edge, 1.5) * canvas.chance(0.3))
     shading = cast_light(canvas) * paper_relief(canvas, u, v) * _paper_colour(canvas)
+    shading = shading * _warm_shadow(canvas) * _heavy_crumples(canvas)
     return Layers(shading, albedo, torch.ones_like(u, dtype=torch.bool))
 
 
@@ -42,6 +43,20 @@ def _paper_colour(canvas: Canvas) -> Tensor:
     depth = 1 + canvas.swell(canvas.uniform(80, 250)) * canvas.uniform(0, 0.3)
     strength = canvas.either(0.7, canvas.uniform(0, 0.2), canvas.uniform(0.2, 0.7))
     return tint(canvas, strength * depth)
+
+
+def _warm_shadow(canvas: Canvas) -> Tensor:
+    """Right under a hand, what little light is left has come off skin and wood."""
+    depth = canvas.log_uniform(0.07, 0.45)
+    warmth = torch.cat([canvas.uniform(0.05, 0.3), canvas.uniform(-0.1, 0.03), canvas.uniform(-0.5, 0)], 1)
+    hidden = shadows.penumbra(canvas, _caster(canvas), 5, 90) * canvas.chance(0.2)
+    return 1 + (depth ** (1 - warmth) - 1) * hidden
+
+
+def _heavy_crumples(canvas: Canvas) -> Tensor:
+    """A sheet that was balled up, under a low lamp."""
+    height = crumples(canvas, canvas.uniform(20, 90)) * canvas.uniform(0.1, 0.35) * canvas.chance(0.14)
+    return canvas.uniform(0.15, 0.6) + lambert(surface_normals(height), light_direction(canvas, 25, 60))
 
 
 def _ink(canvas: Canvas) -> Tensor:

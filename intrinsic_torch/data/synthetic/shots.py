@@ -49,10 +49,18 @@ def page_shot(canvas: Canvas, layers: Layers) -> Batch:
     # Exposed for even light, paper is a pale grey whatever a shadow made the camera do.
     even = shading.mean((2, 3), keepdim=True)
     even = even / even.amax(1, keepdim=True) * camera.exposure.clamp_max(0.7)
+    bleed = canvas.uniform(0.4, 1) * canvas.chance(0.5)
     clean = camera.tone((albedo + sheen) * even + camera.glare) / camera.tone(even + camera.glare)
-    paper = camera.tone(shading + camera.glare)
-    shading = (camera.tone(light + camera.glare) + _INK_BLACK * paper) / (clean + _INK_BLACK)
-    return Batch(camera.record(light), shading, layers.mask)
+    paper, page = camera.tone(shading + camera.glare), camera.tone(light + camera.glare)
+    shading = (_bled(page, bleed) + _INK_BLACK * paper) / (_bled(clean, bleed) + _INK_BLACK)
+    return Batch(camera.record(light, bleed), shading, layers.mask)
+
+
+def _bled(light: Tensor, share: Tensor) -> Tensor:
+    """Phones blur colour more than brightness, so ink takes on the tint of the paper around it."""
+    encoded = light.clamp_min(0).sqrt()
+    colour = encoded - encoded.mean(1, keepdim=True)
+    return (encoded + share * (soften(colour, 2) - colour)).clamp_min(0).square()
 
 
 class _Camera:
@@ -73,13 +81,12 @@ class _Camera:
         # In logs, because a power with an exponent for each picture is several times slower.
         return (((1.1 * light).log() - shoulder).clamp_max(0) * self.gamma).exp()
 
-    def record(self, light: Tensor) -> Tensor:
+    def record(self, light: Tensor, bleed: Tensor | None = None) -> Tensor:
         """The picture that is saved, back in linear light."""
         canvas = self.canvas
         shot = canvas.log_uniform(0.002, 0.03)
-        encoded = linear_to_srgb(
-            self.tone(light + self.glare + sensor_noise(light, shot, 0.08 * shot, canvas))
-        )
+        toned = self.tone(light + self.glare + sensor_noise(light, shot, 0.08 * shot, canvas))
+        encoded = linear_to_srgb(toned if bleed is None else _bled(toned, bleed))
         grey = encoded.mean(1, keepdim=True)
         encoded = encoded + (grey - soften(grey, 1)) * (canvas.uniform(0, 1.2) * canvas.chance(0.4))
         compressed = jpeg(encoded, 101 - canvas.log_uniform(2, 35), canvas.chance(0.7) > 0)
