@@ -6,24 +6,26 @@ defaults:
 kind: learned_shading
 shipped: general
 fine:
-  widths: [32, 64, 96, 128, 128]
-  blocks: [1, 2, 4, 4, 2]
+  widths: [32, 64, 96, 128, 96]
+  blocks: [2, 2, 3, 2, 2]
+  bandwidth: 1
   regressors: 6
   solver_steps: 6
   preconditioner: spectral
-bulk: 12
-mix: {traced_scenes: 54, traced_objects: 12, objects: 18, scenes: 16, measured: 0, takes: 2}
+bulk: 6
+# Small pictures teach more in the same time, so most steps are taken on them.
+mix: {traced_scenes: 50, traced_objects: 8, objects: 20, scenes: 22, measured: 0, takes: 1}
 crop: 128
-views: 480
+views: 800
 train:
-  steps: 3600
-  batch_size: 6
-  learning_rate: 2e-3
+  steps: 6600
+  batch_size: 12
+  learning_rate: 1.4e-3
   weight_decay: 0.1
   momentum: 0.85
-  expert_speed: 5
+  expert_speed: 2
   warmup_steps: 50
   log_every: 100
-  validate_every: 600
+  validate_every: 1100
   checkpoint_seconds: 60
   accelerate: true

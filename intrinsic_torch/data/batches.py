@@ -127,23 +127,32 @@ class Crops:
 
 
 def seeded_batches(
-    make: Sampler, batch_size: int, seed: int, device: torch.device, bulk: int = 1
+    make: Sampler,
+    batch_size: int,
+    seed: int,
+    device: torch.device,
+    bulk: int = 1,
+    ahead: Callable[[Callable[[int], Batch], int], list[Batch]] = lambda lot, first: [lot(first)],
 ) -> Callable[[int], Batch]:
     """The batch for any step, from the seed and the step alone, so that a resumed run sees the same data.
 
-    `make(count, generator)` is asked for `bulk` steps' worth at a time, which are shuffled and shared out.
+    `make(count, generator)` is asked for a lot of `bulk` steps' worth, which is shuffled and shared out.
+    `ahead(lot, first)` makes the lot of that number, and may add those that follow it.
     """
     latest: dict[int, Batch] = {}
 
+    def lot(number: int) -> Batch:
+        generator = torch.Generator(device)
+        generator.manual_seed(int(np.random.SeedSequence([seed, number]).generate_state(1)[0]))
+        made = make(batch_size * bulk, generator)
+        return made[torch.randperm(len(made), generator=generator, device=device)]
+
     def batch_for(step: int) -> Batch:
-        round_number, place = divmod(step, bulk)
-        if round_number not in latest:
+        number, place = divmod(step, bulk)
+        if number not in latest:
             latest.clear()
-            generator = torch.Generator(device)
-            generator.manual_seed(int(np.random.SeedSequence([seed, round_number]).generate_state(1)[0]))
-            made = make(batch_size * bulk, generator)
-            latest[round_number] = made[torch.randperm(len(made), generator=generator, device=device)]
-        return latest[round_number][place * batch_size : (place + 1) * batch_size]
+            latest.update(enumerate(ahead(lot, number), number))
+        return latest[number][place * batch_size : (place + 1) * batch_size]
 
     return batch_for
 

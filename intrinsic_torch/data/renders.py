@@ -102,7 +102,8 @@ def _varied(canvas: Canvas, planes: Tensor, masked: bool = False) -> Layers:
     # Furnishings are chosen to match, so real rooms have less contrast than those furnished at random.
     albedo = albedo.clamp_min(DARKEST).log()
     grey, usual = albedo.mean(1, keepdim=True), canvas.uniform(-1.6, -0.5)
-    albedo = albedo + (usual - grey) * canvas.uniform(-0.25, 0.65).clamp_min(0)
+    stays_black = canvas.chance(0.65) * torch.sigmoid(-4 * (grey + 3))
+    albedo = albedo + (usual - grey) * canvas.uniform(-0.25, 0.65).clamp_min(0) * (1 - stays_black)
     albedo = (albedo + repaint * canvas.uniform(-0.3, 1).clamp_min(0)).exp().clamp(DARKEST, BRIGHTEST)
     # The denoiser makes up whatever lies far below the mean.
     shading = shading + 0.004 * shading.mean((1, 2, 3), keepdim=True) + 1e-6

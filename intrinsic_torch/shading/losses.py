@@ -28,14 +28,15 @@ def shading_loss(
         errors = [error - masked_mean(error, known) for error in errors]
     *earlier, error = errors
     ratio = error.clamp(-LARGEST_LOG_ERROR, LARGEST_LOG_ERROR).exp()
+    edges = _edge_error(error, known)
     if subject == "page":
-        loss = 6 * _page_error(albedo / ratio, albedo, known) + 0.6 * _mean_size(error, known)
+        loss = 6 * _page_error(albedo / ratio, albedo, known) + 0.6 * _mean_size(error, known) + edges
     else:
         # Each picture counts by the root of its error, so that hopeless ones do not drown the rest.
         local = (lmse(truth * ratio, albedo / ratio, truth, albedo, known) + 1e-3).sqrt().mean()
         grey = error.mean(1, keepdim=True)
-        loss = 2.5 * local + _root_mean_square(grey, known) + 1.5 * _root_mean_square(error - grey, known)
-    loss = loss + _edge_error(error, known)
+        whole = 0.8 * _root_mean_square(grey, known) + 2 * _root_mean_square(error - grey, known)
+        loss = 2.5 * local + whole + 4 * edges
     return loss + EARLIER_STAGE_WEIGHT * sum(_mean_size(each, known) for each in earlier)
 
 

@@ -1,15 +1,13 @@
 """The pipeline as a shading estimator: linear light in, log shading out."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.images.filters import fill_unknown, masked_mean
+from intrinsic_torch.shading.cues import ALL_PLANES, LOCAL_PLANES, cues
 
-CONTEXT_PLANES = 6
-"""The mask, brightness, two of hue, and the strength of edges in brightness and in hue."""
 BLACK = 0.004
 """Added before the logarithm, as a share of the image's mean, so that noise near zero stays small."""
 
@@ -23,13 +21,13 @@ def estimate_log_shading(
     replaced by their surroundings. Scaling the image scales the shading alike.
     """
     architecture = model.architecture
-    if architecture.context not in (0, CONTEXT_PLANES):
-        raise InputError(f"a shading model takes 0 or {CONTEXT_PLANES} context planes")
+    if architecture.context not in (0, LOCAL_PLANES, ALL_PLANES):
+        raise InputError(f"a shading model takes 0, {LOCAL_PLANES} or {ALL_PLANES} context planes")
     log_image, known, level = log_input(
         image.mean(1, keepdim=True) if architecture.channels == 1 else image, mask
     )
     log_image = log_image.expand(-1, 3, -1, -1)
-    context = _context(log_image, known) if architecture.context else None
+    context = cues(log_image, known, architecture.context) if architecture.context else None
     estimates = model.estimates(log_image[:, : architecture.channels], context, unrolled=unrolled)
     return [estimate + level.log() for estimate in estimates]
 
@@ -52,14 +50,3 @@ def mean_brightness(image: Tensor, known: Tensor) -> Tensor:
     """`(B, 1, 1, 1)`; 1 for an image with no known pixel."""
     level = masked_mean(image, known).mean(1, keepdim=True)
     return torch.where(level > 0, level, 1.0)
-
-
-def _context(log_image: Tensor, known: Tensor) -> Tensor:
-    """Hue changes by far less than brightness and tells far more, so it is handed over amplified."""
-    red, green, blue = log_image.split(1, dim=1)
-    opponents = torch.cat([(red + green + blue) / 3, red - blue, 2 * green - red - blue], 1)
-    padded = F.pad(opponents, (0, 1, 0, 1), mode="replicate")
-    energy = (padded[..., :-1, 1:] - opponents).square() + (padded[..., 1:, :-1] - opponents).square()
-    edges = torch.cat([energy[:, :1], energy[:, 1:2] + energy[:, 2:]], 1)
-    brightness = (0.45 * opponents[:, :1]).exp().clamp_max(4) - 1
-    return torch.cat([1 - known, 2 * brightness, opponents[:, 1:], torch.log1p(2500 * edges) / 2 - 1], 1)

@@ -1,11 +1,13 @@
 """Training in several processes under `torchrun`. A plain run is one worker."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
 import torch.distributed as dist
+
+from intrinsic_torch.data.batches import Batch
 
 
 def worker_count() -> int:
@@ -45,3 +47,13 @@ def agreed(value: float, device: torch.device) -> float:
     shared = torch.tensor(value, device=device)
     dist.all_reduce(shared, dist.ReduceOp.MAX)
     return float(shared)
+
+
+def in_turns(lot: Callable[[int], Batch], first: int) -> list[Batch]:
+    """A lot of examples for each worker, from the `first` on. Each makes one and hands it to the others."""
+    own = lot(first + worker_rank()).map(torch.Tensor.contiguous)
+    lots = [own if rank == worker_rank() else own.map(torch.empty_like) for rank in range(worker_count())]
+    for rank, each in enumerate(lots if worker_count() > 1 else ()):
+        for tensor in each.tensors().values():
+            dist.broadcast(tensor, rank)
+    return lots

@@ -11,7 +11,7 @@ from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.shading import api
 from intrinsic_torch.shading.api import decompose
-from intrinsic_torch.shading.model import CONTEXT_PLANES
+from intrinsic_torch.shading.cues import ALL_PLANES
 
 SIDES = st.integers(1, 40)
 
@@ -19,9 +19,7 @@ SIDES = st.integers(1, 40)
 def untrained(subject):
     torch.manual_seed(1)
     stage = StageLayout(widths=[8, 8], solver_steps=4, preconditioner="spectral")
-    return Pipeline(Architecture("shading", 3, CONTEXT_PLANES, [stage], subject=subject)).requires_grad_(
-        False
-    )
+    return Pipeline(Architecture("shading", 3, ALL_PLANES, [stage], subject=subject)).requires_grad_(False)
 
 
 @pytest.fixture(params=["scene", "page"])

@@ -24,10 +24,12 @@ from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model, save_model
 from intrinsic_torch.settings import bounded, one_of, positive
+from intrinsic_torch.shading.cues import ALL_PLANES, LOCAL_PLANES
 from intrinsic_torch.shading.losses import shading_loss
-from intrinsic_torch.shading.model import CONTEXT_PLANES, estimate_log_shading
+from intrinsic_torch.shading.model import estimate_log_shading
 from intrinsic_torch.shading.page_scores import blurred_background
 from intrinsic_torch.training import trainer
+from intrinsic_torch.training.workers import in_turns
 
 _MOST_OPEN_PHOTOS = 500  # of each set; a photo takes 1.6 MB on the training device
 PAGE_BASELINES: dict[str, ShadingEstimator] = {
@@ -54,6 +56,8 @@ class Config(Round, ExperimentConfig):
     from_shipped: bool = False
     coarse: StageLayout | None = None
     fine: StageLayout = field(default_factory=StageLayout)
+    # How many planes of cues the network is handed beside the picture.
+    cues: int = one_of(ALL_PLANES, (LOCAL_PLANES, ALL_PLANES))
     # How many steps' batches are made at once. A GPU wants many.
     bulk: int = positive(8)
     # Rounds that follow the first, which is named `training`. Each starts its optimiser afresh.
@@ -96,7 +100,9 @@ def train(config: Config, run: Run) -> Metrics:
             loss,
             each.train,
             run,
-            batches=seeded_batches(pictures("train"), size, config.seed + number, run.device, config.bulk),
+            batches=seeded_batches(
+                pictures("train"), size, config.seed + number, run.device, config.bulk, in_turns
+            ),
             held_out=held_out_batch(pictures("validation"), 8 * size, run.device),
             score=validate,
             phase=name,
@@ -123,7 +129,7 @@ def evaluate(config: Config, run: Run) -> Metrics:
 @torch.no_grad()
 def _new_model(config: Config) -> Pipeline:
     stages = [config.fine] if config.coarse is None else [config.coarse, config.fine]
-    model = new_model(Architecture("shading", 3, CONTEXT_PLANES, stages, subject=config.subject))
+    model = new_model(Architecture("shading", 3, config.cues, stages, subject=config.subject))
     for stage in model.stages:
         # Weights move slowly, so start them spread out, and trusting derivatives more than levels.
         alpha = stage.experts.alpha.normal_(std=0.4).exp_()
