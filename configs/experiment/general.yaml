@@ -16,7 +16,7 @@ bulk: 6
 # Small pictures teach more in the same time, so most steps are taken on them.
 mix: {traced_scenes: 50, traced_objects: 8, objects: 20, scenes: 22, measured: 0, takes: 1}
 crop: 128
-views: 800
+views: 984
 train:
   steps: 6600
   batch_size: 12
