@@ -1,7 +1,7 @@
 # @package _global_
-# The shipped `document` model: generated pages alone.
+# A page model like `document`, from scratch, on generated pages and open photos alone.
 defaults:
-  - override /data: generated
+  - override /data: open
 
 kind: learned_shading
 shipped: document

@@ -34,7 +34,7 @@ class Prediction:
     half_ratio: Tensor
     logits: Tensor
     wary: bool = False
-    """Whether to doubt lone patches of light, which the network sees inside large plain things like clouds."""
+    """Whether to doubt lone patches of light, which the network sees inside large, plain clouds."""
 
     @cached_property
     def _half_smooth(self) -> Tensor:

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -17,11 +21,18 @@ TINY = [
     "train.batch_size=4",
     "train.warmup_steps=2",
 ]
+FROM_SCRATCH = [
+    "experiment=shading_finetune",
+    "fine.solver_steps=6",
+    "fine.preconditioner=spectral",
+    "from_shipped=false",
+    *TINY,
+]
 
 
 def test_training_on_generated_pages_lowers_the_loss_on_others(run, curve, tmp_path, monkeypatch):
-    photos = learned_shading.embedded_photos("validation")
-    monkeypatch.setattr(learned_shading, "bsd", lambda *_: photos)
+    photos = [255 * each.target for each in learned_shading.embedded_photos("validation")]
+    monkeypatch.setattr(learned_shading, "open_photos", lambda *_: photos)
     monkeypatch.setattr(held_out, "SIDE", 48)
     settings = ["data.limit=2", *TINY, "bulk=20", "train.learning_rate=0.01", "train.steps=60"]
     run("train", tmp_path, "experiment=document", *settings)
@@ -30,21 +41,49 @@ def test_training_on_generated_pages_lowers_the_loss_on_others(run, curve, tmp_p
     assert after < 0.8 * before
 
 
-def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(run, tmp_path):
+@pytest.fixture
+def data(tmp_path):
     batch = simple_shapes(6, 48)
     for index in range(len(batch)):
         for role, images in (("image", batch.observed), ("shading", batch.target)):
             write_image(
                 tmp_path / f"own/{role}/{index}.png", (images[index, 0].numpy() * 65535).astype(np.uint16)
             )
-    data = ["data=folder", f"data.root={tmp_path / 'own'}", "data.linear=true"]
-    start = ["experiment=shading_finetune", "from_shipped=false", "fine.solver_steps=6", *TINY]
-    first = run("train", tmp_path / "first", *start, *data, "train.steps=0")
+    return ["data=folder", f"data.root={tmp_path / 'own'}", "data.linear=true"]
+
+
+def test_fine_tuning_starts_from_the_given_model_and_learns_from_a_folder(run, tmp_path, data):
+    first = run("train", tmp_path / "first", *FROM_SCRATCH, *data, "train.steps=0")
     model = tmp_path / "first/model.safetensors"
     settings = ["crop=48", "train.steps=40", "train.learning_rate=0.01", f"init={model}"]
     tuned = run("train", tmp_path / "tuned", "experiment=shading_finetune", *data, *settings)
     assert tuned["before"]["mse"] == pytest.approx(first["model"]["mse"], rel=0.01)
     assert tuned["model"]["mse"] < 0.9 * tuned["before"]["mse"]
+
+
+def weights(folder):
+    return load_model(folder / "model.safetensors").state_dict()
+
+
+def test_the_rounds_give_the_same_model_in_one_run_as_in_several(run, tmp_path, data):
+    second = "further.second={crop:32,train:{steps:2,batch_size:2}}"
+    settings = [*FROM_SCRATCH, *data, second, "train.steps=2", "device=cpu"]
+    run("train", tmp_path / "whole", *settings)
+    run("train", tmp_path / "first", *settings, "rounds=[training]")
+    run("train", tmp_path / "rest", *settings, "rounds=[second]", f"init={tmp_path}/first/model.safetensors")
+    whole, first, rest = (weights(tmp_path / each) for each in ("whole", "first", "rest"))
+    torch.testing.assert_close(rest, whole, atol=0, rtol=0)
+    assert not torch.equal(first["stages.0.experts.coefficients"], rest["stages.0.experts.coefficients"])
+
+
+def test_workers_that_take_turns_at_the_pictures_match_one_process(run, tmp_path, data):
+    settings = [*FROM_SCRATCH, *data, "bulk=2", "train.steps=7", "train.learning_rate=0.003", "device=cpu"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    train = [Path(__file__).parents[2] / "train.py", *settings, f"hydra.run.dir={tmp_path / 'two'}"]
+    finished = subprocess.run([*torchrun, "--nproc-per-node=2", *train], capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    run("train", tmp_path / "one", *settings)
+    torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize(

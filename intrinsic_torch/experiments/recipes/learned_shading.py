@@ -72,6 +72,8 @@ def loss(model: Pipeline, batch: Batch) -> Tensor:
 
 
 def train(config: Config, run: Run) -> Metrics:
+    if config.data.name == "documents":
+        raise InputError("data: the documents set is for scoring; train on your own pairs with data=folder")
     chosen = chosen_rounds(["training"], config.further, config.rounds)
     start = config.init or (config.shipped if config.from_shipped else None)
     if start is None:
@@ -140,8 +142,6 @@ def _new_model(config: Config) -> Pipeline:
 
 def _pictures(data: DataConfig, settings: Round, device: torch.device, split: str) -> Sampler:
     name, mix = data.name, settings.mix
-    if name == "documents":
-        raise InputError("data: the documents set is for scoring; train on your own pairs with data=folder")
     if mix.needs_renders and name != "renders":
         raise InputError("data: this mix needs path-traced views; add data=renders data.root=DIR")
     if name == "renders" and not mix.needs_renders:

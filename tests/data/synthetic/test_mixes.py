@@ -8,7 +8,7 @@ from intrinsic_torch.data.synthetic.canvas import Canvas
 from intrinsic_torch.data.synthetic.measured import Measured
 from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
 from intrinsic_torch.data.synthetic.paper import crumpled_paper, simple_shapes
-from intrinsic_torch.data.synthetic.shots import page_shot
+from intrinsic_torch.data.synthetic.shots import finished_shot, page_shot
 from intrinsic_torch.data.synthetic.solids import Layers
 from intrinsic_torch.data.synthetic.stock import make_stock
 from intrinsic_torch.errors import InputError
@@ -59,6 +59,18 @@ def test_print_in_a_shadow_has_the_albedo_of_print_in_the_light():
         (batch.observed / batch.target)[:, :, 21:27, at : at + 12].mean((1, 2, 3)) for at in (4, 32)
     )
     assert (lit / shaded).log().abs().mean() < 0.04
+
+
+def test_a_camera_exposes_for_the_room_and_not_for_its_window():
+    albedo, shading = torch.full((64, 3, 48, 48), 0.5), torch.ones(64, 1, 48, 48)
+    shading[..., :16, :16] = 100
+    layers = Layers(shading, albedo, shading > 0)
+    batch = finished_shot(Canvas(64, 48, torch.Generator().manual_seed(0)), layers)
+    assert batch.observed[..., 24:, 24:].median() > 0.03
+    found = (batch.observed / batch.target).log()
+    assert (
+        found[..., 4:10, 4:10].mean((1, 2, 3)) - found[..., 30:, 30:].mean((1, 2, 3))
+    ).abs().median() < 0.1
 
 
 def test_views_of_a_measured_example_keep_its_albedo(device):

@@ -1,0 +1,21 @@
+# @package _global_
+# `general`, fine-tuned on one fold of MIT and scored on the other. MIT is for research, so this is not shipped.
+defaults:
+  - override /data: mit
+
+kind: learned_shading
+from_shipped: true
+shipped: general
+data: {all_lights: true}
+mix: {objects: 20, measured: 15, recoloured: 35, repainted: 30, takes: 1}
+crop: 160
+train:
+  steps: 600
+  batch_size: 4
+  learning_rate: 5e-4
+  weight_decay: 0.05
+  momentum: 0.85
+  log_every: 50
+  validate_every: 300
+  checkpoint_seconds: 60
+  accelerate: true
