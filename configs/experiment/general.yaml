@@ -29,3 +29,20 @@ train:
   validate_every: 1100
   checkpoint_seconds: 60
   accelerate: true
+further:
+  second:
+    mix:
+      {traced_scenes: 14, traced_grainy: 34, traced_objects: 4, objects: 26, scenes: 22, measured: 0, takes: 1}
+    crop: 192
+    views: 984
+    train:
+      steps: 760
+      batch_size: 8
+      learning_rate: 4e-4
+      weight_decay: 0.1
+      momentum: 0.85
+      expert_speed: 2
+      log_every: 100
+      validate_every: 1000
+      checkpoint_seconds: 60
+      accelerate: true

@@ -10,7 +10,7 @@ from torch import Tensor
 from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.splits import choose
 from intrinsic_torch.data.synthetic.canvas import Canvas, look_up
-from intrinsic_torch.data.synthetic.paints import BRIGHTEST, DARKEST, tint
+from intrinsic_torch.data.synthetic.paints import BRIGHTEST, DARKEST, mottle, tint
 from intrinsic_torch.data.synthetic.shots import finished_shot
 from intrinsic_torch.data.synthetic.solids import Layers
 from intrinsic_torch.errors import InputError
@@ -58,6 +58,14 @@ class Renders:
 
     def scenes(self, canvas: Canvas) -> Layers:
         return _varied(canvas, _drawn(canvas, self.files))
+
+    def grainy(self, canvas: Canvas) -> Layers:
+        """Views with grain and stains on some surfaces. The models' own textures are too coarse."""
+        planes = _drawn(canvas, self.files)
+        shading, albedo, mask = _varied(canvas, planes)
+        for code in View(*planes.split(3, 1)).codes.split(1, 1):
+            albedo = albedo * (mottle(canvas).log() * (2 * code).clamp(0, 1.3)).exp()
+        return Layers(shading, albedo.clamp(DARKEST, BRIGHTEST), mask)
 
     def objects(self, canvas: Canvas) -> Layers:
         """Close-ups with all but the object masked. A split too small to have one gives whole views."""

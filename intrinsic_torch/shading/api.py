@@ -10,7 +10,7 @@ from intrinsic_torch.devices import full_precision
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.images.colour import srgb_to_linear
-from intrinsic_torch.images.filters import fill_unknown, masked_mean
+from intrinsic_torch.images.filters import fill_unknown, masked_mean, soften
 from intrinsic_torch.images.layouts import unpack, unpack_mask
 from intrinsic_torch.models import ModelSource, device_for, dtype_for, model_for
 from intrinsic_torch.shading.anchoring import anchored, quantile
@@ -20,6 +20,7 @@ from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
 
 WORKING_PIXELS = {"learned": 384 * 384, "basic": 512 * 512, "multiscale": 512 * 512}
 """By the model's descriptor: a larger picture is shrunk to this area before the model sees it."""
+OVERVIEW_PIXELS, OVERVIEW_SHARE = 128 * 128, 0.8
 HIGHLIGHT_RANGE = 30.0
 """Pixels are cut to this many times the brightness of the picture's light parts."""
 DIMMEST_LIGHT = 1e-30
@@ -95,7 +96,9 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     # A page model knows dark print alone, so lighter writing is hidden from it.
     seen = small if writing is None else small.lerp(fill_unknown(small, known * (1 - writing)), writing)
     log_shading = estimate_log_shading(model, seen, known > 0, unrolled=True)[-1]
-    if descriptor == "learned":  # A second look, upside down, cancels part of a network's error.
+    if descriptor == "learned" and writing is None:
+        log_shading = _with_overview(model, log_shading, small, known, floor)
+    elif descriptor == "learned":  # A second look, upside down, cancels part of a network's error.
         turned = estimate_log_shading(model, seen.flip(2, 3), known.flip(2, 3) > 0, unrolled=True)[-1]
         log_shading = (log_shading + turned.flip(2, 3)) / 2
     log_shading = _within_evidence(fill_unknown(log_shading, known), (small + floor).log(), known)
@@ -106,6 +109,19 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     if small.shape == light.shape:
         return log_shading.exp()
     return enlarge_shading(log_shading, small, light, mask, floor)
+
+
+def _with_overview(
+    model: Pipeline, log_shading: Tensor, light: Tensor, known: Tensor, floor: Tensor
+) -> Tensor:
+    """Take a scene's broad light mostly from a small copy, upside down, that the network sees whole."""
+    tiny, inside = shrink(light, known > 0, OVERVIEW_PIXELS)
+    assert inside is not None
+    overview = estimate_log_shading(model, tiny.flip(2, 3), inside.flip(2, 3), unrolled=True)[-1].flip(2, 3)
+    if tiny.shape != light.shape:
+        overview = fill_unknown(overview, inside.to(known.dtype))
+        overview = enlarge_shading(overview, tiny, light, known > 0, floor).log()
+    return log_shading + OVERVIEW_SHARE * soften(fill_unknown(overview - log_shading, known))
 
 
 def _within_evidence(log_shading: Tensor, log_image: Tensor, known: Tensor) -> Tensor:

@@ -32,9 +32,10 @@ class Mix:
     measured: float = bounded(0.0, 0)
     recoloured: float = bounded(0.0, 0)
     repainted: float = bounded(0.0, 0)
-    # These two draw on path-traced views: any view, and the close-ups' objects alone.
+    # These draw on path-traced views: any view, the close-ups' objects alone, and any view with added grain.
     traced_scenes: float = bounded(0.0, 0)
     traced_objects: float = bounded(0.0, 0)
+    traced_grainy: float = bounded(0.0, 0)
     # Rendering costs more than photographing, so each picture is shot this many times, turned each time.
     takes: int = bounded(4, 1, 8)
 
@@ -48,7 +49,7 @@ class Mix:
 
     @property
     def needs_renders(self) -> bool:
-        return self.traced_scenes + self.traced_objects > 0
+        return self.traced_scenes + self.traced_objects + self.traced_grainy > 0
 
 
 def mixed_pictures(
@@ -73,6 +74,7 @@ def mixed_pictures(
         kinds += [
             (mix.traced_scenes, renders.scenes, finished_shot),
             (mix.traced_objects, renders.objects, _studio_shot),
+            (mix.traced_grainy, renders.grainy, finished_shot),
         ]
     if not any(share for share, _, _ in kinds):
         raise InputError("mix: at least one share must be above 0")

@@ -91,10 +91,10 @@ def materials(canvas: Canvas, stock: Stock, natural: float = 0.15) -> Tensor:
         (0.25, lettering(canvas, stock.text_between(6, 72), u, v) * region),
     ):
         albedo = torch.lerp(albedo, colours(canvas), marks * canvas.chance(probability))
-    return canvas.either(natural, texture, albedo * _mottle(canvas)).clamp(DARKEST, BRIGHTEST)
+    return canvas.either(natural, texture, albedo * mottle(canvas)).clamp(DARKEST, BRIGHTEST)
 
 
-def _mottle(canvas: Canvas) -> Tensor:
+def mottle(canvas: Canvas) -> Tensor:
     """Grain, speckle and stains. Unlike light, a change of pigment shifts the hue a little."""
     grain = canvas.noise(canvas.log_uniform(1.2, 5), stretch=canvas.log_uniform(1, 4) ** 2)
     stains = canvas.noise(canvas.log_uniform(4, 25), stretch=canvas.log_uniform(1, 2) ** 2)
