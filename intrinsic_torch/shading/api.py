@@ -14,6 +14,7 @@ from intrinsic_torch.images.filters import fill_unknown, masked_mean, soften
 from intrinsic_torch.images.layouts import unpack, unpack_mask
 from intrinsic_torch.models import ModelSource, device_for, dtype_for, model_for
 from intrinsic_torch.shading.anchoring import anchored, quantile
+from intrinsic_torch.shading.cues import ALL_PLANES
 from intrinsic_torch.shading.model import BLACK, estimate_log_shading, known_pixels, mean_brightness
 from intrinsic_torch.shading.paper import light_writing, mended
 from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
@@ -96,7 +97,7 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
     # A page model knows dark print alone, so lighter writing is hidden from it.
     seen = small if writing is None else small.lerp(fill_unknown(small, known * (1 - writing)), writing)
     log_shading = estimate_log_shading(model, seen, known > 0, unrolled=True)[-1]
-    if descriptor == "learned" and writing is None:
+    if model.architecture.context == ALL_PLANES and writing is None:
         log_shading = _with_overview(model, log_shading, small, known, floor)
     elif descriptor == "learned":  # A second look, upside down, cancels part of a network's error.
         turned = estimate_log_shading(model, seen.flip(2, 3), known.flip(2, 3) > 0, unrolled=True)[-1]
