@@ -32,11 +32,18 @@ train:
 further:
   second:
     mix:
-      {traced_scenes: 14, traced_grainy: 34, traced_objects: 4, objects: 26, scenes: 22, measured: 0, takes: 1}
+      traced_scenes: 14
+      traced_grainy: 30
+      traced_objects: 4
+      objects: 22
+      scenes: 16
+      posters: 14
+      measured: 0
+      takes: 1
     crop: 192
     views: 984
     train:
-      steps: 760
+      steps: 700
       batch_size: 8
       learning_rate: 4e-4
       weight_decay: 0.1

@@ -121,7 +121,7 @@ def _with_overview(
     overview = estimate_log_shading(model, tiny.flip(2, 3), inside.flip(2, 3), unrolled=True)[-1].flip(2, 3)
     if tiny.shape != light.shape:
         overview = fill_unknown(overview, inside.to(known.dtype))
-        overview = enlarge_shading(overview, tiny, light, known > 0, floor).log()
+        overview = enlarge_shading(overview, tiny, light.expand_as(log_shading), known > 0, floor).log()
     return log_shading + OVERVIEW_SHARE * soften(fill_unknown(overview - log_shading, known))
 
 

@@ -11,6 +11,7 @@ from intrinsic_torch.data.renders import Renders
 from intrinsic_torch.data.synthetic.canvas import Canvas
 from intrinsic_torch.data.synthetic.measured import Measured
 from intrinsic_torch.data.synthetic.pages import pages
+from intrinsic_torch.data.synthetic.posters import posters
 from intrinsic_torch.data.synthetic.shots import finished_shot, page_shot, raw_shot
 from intrinsic_torch.data.synthetic.solids import Layers, objects, scenes
 from intrinsic_torch.data.synthetic.stock import Stock
@@ -28,6 +29,7 @@ class Mix:
     objects: float = bounded(0.0, 0)
     scenes: float = bounded(0.0, 0)
     pages: float = bounded(0.0, 0)
+    posters: float = bounded(0.0, 0)
     # The next three draw on the measured examples: as they are, in other colours, under generated paint.
     measured: float = bounded(0.0, 0)
     recoloured: float = bounded(0.0, 0)
@@ -41,7 +43,7 @@ class Mix:
 
     @property
     def needs_stock(self) -> bool:
-        return self.objects + self.scenes + self.pages + self.repainted > 0
+        return self.objects + self.scenes + self.pages + self.posters + self.repainted > 0
 
     @property
     def needs_examples(self) -> bool:
@@ -62,6 +64,7 @@ def mixed_pictures(
             (mix.objects, partial(objects, stock=stock), _studio_shot),
             (mix.scenes, partial(scenes, stock=stock), finished_shot),
             (mix.pages, partial(pages, stock=stock), page_shot),
+            (mix.posters, partial(posters, stock=stock), finished_shot),
         ]
     if examples is not None:
         kinds += [

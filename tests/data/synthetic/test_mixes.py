@@ -13,7 +13,7 @@ from intrinsic_torch.data.synthetic.solids import Layers
 from intrinsic_torch.data.synthetic.stock import make_stock
 from intrinsic_torch.errors import InputError
 
-EVERYTHING = Mix(objects=1, scenes=1, pages=1, measured=1, recoloured=1, repainted=1, takes=2)
+EVERYTHING = Mix(objects=1, scenes=1, pages=1, posters=1, measured=1, recoloured=1, repainted=1, takes=2)
 
 
 def half_albedo_pair():
