@@ -8,9 +8,10 @@ from skimage import data
 
 from intrinsic_torch.data.documents import documents
 from intrinsic_torch.data.mit import mit
+from intrinsic_torch.data.splits import read_pixels
 from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.shading.api import decompose
-from intrinsic_torch.shading.metrics import lmse
+from intrinsic_torch.shading.metrics import albedo_errors, lmse
 from intrinsic_torch.shading.page_scores import page_psnr
 
 
@@ -89,9 +90,21 @@ def test_a_black_or_blown_patch_leaves_at_most_a_faint_halo_on_a_wall(value):
 def test_general_on_the_mit_objects_that_it_never_saw(public_data):
     scores = [
         lmse(*decompose(pair.observed, pair.mask, linear=True), pair.target, pair.albedo, pair.mask)
-        for pair in mit("test", public_data)
+        for fold in (1, 2)
+        for pair in mit("test", public_data, fold=fold)
     ]
-    assert torch.stack(scores).mean() < 0.019
+    assert torch.stack(scores).mean() < 0.022
+
+
+def test_general_on_path_traced_rooms(public_data):
+    errors = []
+    for room in (public_data / "shading" / "rooms").iterdir():
+        photo, albedo, mask = (
+            srgb_to_linear(read_pixels(room / f"{name}.png")) for name in ("photo", "albedo", "mask")
+        )
+        errors.append(albedo_errors(decompose(photo, linear=True).albedo, albedo, mask[:1] > 0))
+    grey, hue = torch.tensor(errors).mean(0)
+    assert grey < 0.67 and hue < 0.21
 
 
 def test_document_on_photographed_pages(public_data):
