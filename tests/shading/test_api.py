@@ -121,7 +121,8 @@ def test_a_black_picture_keeps_its_graph(model, side, trained):
 
 
 def test_forward_mode_and_the_second_derivative_match_finite_differences(model):
-    image, direction, probe = torch.rand(3, 24, 24) / 2 + 0.25, *torch.randn(2, 3, 24, 24)
+    image, direction, probe = (torch.rand(3, 24, 24) / 2 + 0.25).double(), *torch.randn(2, 3, 24, 24).double()
+    model.double()  # so that the step can be too small to cross a kink
 
     def score(values):
         return (decompose(values, model=model).shading.log() * probe).sum()
@@ -130,9 +131,8 @@ def test_forward_mode_and_the_second_derivative_match_finite_differences(model):
     _, along = torch.func.jvp(score, (image,), (direction,))
     assert along.item() == pytest.approx((slope(image) * direction).sum().item(), rel=1e-3)
     _, curvature = torch.autograd.functional.vhp(score, image, direction)
-    expected = (slope(image + 1e-4 * direction) - slope(image - 1e-4 * direction)) / 2e-4
-    # The median, as a few pixels cross a kink of the network within any step.
-    assert (curvature - expected).abs().median() < 0.05 * expected.abs().median()
+    expected = (slope(image + 1e-8 * direction) - slope(image - 1e-8 * direction)) / 2e-8
+    assert (curvature - expected).abs().mean() < 0.001 * expected.abs().mean()
 
 
 def test_autocast_and_inference_mode_change_nothing(model):
