@@ -141,7 +141,8 @@ def _aligned(pictures: list[Tensor], view: View) -> list[Tensor]:
 def _at_full_size(working: Tensor, originals: list[Tensor], view: View, factor: int) -> Tensor:
     """The reflectance with the finest detail of the frames, taken wherever they resemble it."""
     size = originals[0].shape[:2]
-    logs, total, weights = log_planes(working[None]), torch.tensor(1e-6), torch.tensor(1e-6)
+    logs, total = log_planes(working[None]), working.new_tensor(1e-6)
+    weights = total
     for index in daylight(originals):
         drift = view.align(shrink(originals[index][None].float(), factor)).drifts[0]
         picture = shifted(originals[index], *(-step * factor for step in drift))[None].float()

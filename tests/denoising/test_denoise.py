@@ -112,7 +112,8 @@ def test_a_batch_equals_its_items(device):
     batch[1] = batch[1, :1]
     span = batch.amax((1, 2, 3), keepdim=True)
     # In float, the two differ by rounding alone. Eight bits can turn that into a step of a feature.
-    for images, tolerance in ((batch, 0.5 / 255), (batch.clone().requires_grad_(), 1e-5)):
+    rounding = 2e-4 if device.type == "cuda" else 1e-5  # cuDNN convolves in TF32.
+    for images, tolerance in ((batch, 0.5 / 255), (batch.clone().requires_grad_(), rounding)):
         items = torch.stack([denoise(each) for each in images])
         torch.testing.assert_close(denoise(images) / span, items / span, atol=tolerance, rtol=0)
 
