@@ -5,7 +5,7 @@ told, or a negative number where it has to go by its gauge.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
 
@@ -23,6 +23,7 @@ from intrinsic_torch.denoising.normalisation import to_working_range, working_ra
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.noise_profile import measured_profile
 from intrinsic_torch.images.colour import luma
+from intrinsic_torch.images.filters import gaussian_blur
 from intrinsic_torch.settings import bounded
 
 # Beyond this, stretching a flat crop shows the photo's own rounding, which is no detail to keep.
@@ -36,6 +37,8 @@ class NoiseMix:
     white: float = bounded(0.5, 0)
     camera: float = bounded(0.35, 0)
     real: float = bounded(0.15, 0)
+    # Real pairs with a photo's detail added to both shots, so that a few scenes go further.
+    overlaid: float = bounded(0.0, 0)
     photons: float = bounded(0.0, 0)
     grain: float = bounded(0.0, 0)
     compressed: float = bounded(0.0, 0)
@@ -78,6 +81,8 @@ class NoisyCrops:
             # The difference of two shots holds the noise of both.
             self.shots = 2 if all(pair.kind == "two_shots" for pair in real) else 1
             kinds["real"] = self._real
+        if real and photos:
+            kinds["overlaid"] = self._overlaid
         self.kinds = {name: make for name, make in kinds.items() if getattr(mix, name)}
         if not self.kinds:
             raise InputError("noise: no kind of noise that this data allows has a share")
@@ -158,6 +163,16 @@ class NoisyCrops:
     def _real(self, draws: Draws) -> Batch:
         crops = self.real.sample(draws.count, self.size, draws.generator)
         return _noted(crops.observed, crops.target, shots=self.shots)
+
+    def _overlaid(self, draws: Draws) -> Batch:
+        real, photos = self._real(draws), self._photos(draws)
+        # Noise follows brightness and is clipped at black, so the detail is in proportion to the room for it.
+        room = torch.minimum(real.target, 1 - real.target)
+        detail = (photos - photos.mean((2, 3), keepdim=True)) * room * draws.uniform(0.3, 1.5)
+        detail = gaussian_blur(detail, draws.uniform(0, 2.5), 5)
+        return replace(
+            real, observed=quantise(real.observed + detail), target=(real.target + detail).clamp(0, 1)
+        )
 
 
 def _shared_out(draws: Draws, shares: Sequence[float]) -> Iterator[tuple[int, Draws]]:

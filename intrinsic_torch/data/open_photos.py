@@ -9,6 +9,7 @@ from torch import Tensor
 
 from intrinsic_torch.data.batches import Pair
 from intrinsic_torch.data.downloads import PublicSet
+from intrinsic_torch.data.packs import is_pack, packed_pictures
 from intrinsic_torch.data.splits import choose, read_pixels
 
 OPEN_SETS = (
@@ -32,12 +33,17 @@ LARGE_SET = PublicSet.on_github(
 
 def open_photos(split: str, root: str | Path | None = None, limit: int | None = None) -> list[Tensor]:
     """`(3, H, W)` uint8 photos, up to `limit` of each set. One in twenty validates, and another tests."""
+    if is_pack(root):
+        return packed_pictures(str(root), f"photos/{split}", limit)
     photos = (photo for each in OPEN_SETS for photo in _read(each, split, root, limit))
     return [photo.mul_(255).round_().to(torch.uint8).expand(3, -1, -1) for photo in photos]
 
 
 def clean_photos(split: str, root: str | Path | None = None, limit: int | None = None) -> list[Pair]:
     """Those photos as floats, and the large ones at half size, which averages their own noise away."""
+    if is_pack(root):
+        packed = open_photos(split, root, limit)
+        return [Pair.clean(str(index), photo / 255) for index, photo in enumerate(packed)]
     photos = [photo for each in OPEN_SETS for photo in _read(each, split, root, limit)]
     for photo in _read(LARGE_SET, split, root, limit):
         photos.append(

@@ -1,6 +1,7 @@
-"""A folder of path-traced views. Mixing its lights and repainting its surfaces gives each many looks."""
+"""Path-traced views to train on. Mixing its lights and repainting its surfaces gives each many looks."""
 
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
 
 import torch
@@ -8,97 +9,119 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from intrinsic_torch.data.batches import Pair
+from intrinsic_torch.data.packs import is_pack, read_pack
 from intrinsic_torch.data.splits import choose
-from intrinsic_torch.data.synthetic.canvas import Canvas, look_up
-from intrinsic_torch.data.synthetic.paints import BRIGHTEST, DARKEST, mottle, tint
+from intrinsic_torch.data.synthetic import shadows
+from intrinsic_torch.data.synthetic.canvas import Canvas, coverage, look_up
+from intrinsic_torch.data.synthetic.paints import BRIGHTEST, DARKEST, colours, materials, mottle, tint
 from intrinsic_torch.data.synthetic.shots import finished_shot
 from intrinsic_torch.data.synthetic.solids import Layers
+from intrinsic_torch.data.synthetic.stock import Stock
+from intrinsic_torch.data.views import View
 from intrinsic_torch.errors import InputError
-from intrinsic_torch.io.archive import read_archive, write_archive
 
 _MOST_SCORED = 48
-
-
-@dataclass
-class View:
-    """Square `(C, H, W)` planes in linear light."""
-
-    key: Tensor  # the shading from the sun or the lamps
-    fill: Tensor  # and from the sky or the windows
-    albedo: Tensor
-    # Three random numbers for each surface. Unlike an index, they can be blended at an edge.
-    codes: Tensor
-    subject: Tensor  # 1 on a close-up's object
-
-    def save(self, path: Path) -> None:
-        write_archive(path, "view", {}, vars(self))
-
-    @classmethod
-    def load(cls, path: Path) -> "View":
-        return cls(**read_archive(path, "view")[1])
 
 
 def view_path(folder: Path, layout: int, kind: str, number: int) -> Path:
     return folder / f"{layout:05}-{kind}-{number}.safetensors"
 
 
-class Renders:
-    """One split, read from disk as it is drawn. Of every twenty layouts, one validates and one tests.
+def view_files(folder: str | Path) -> list[Path]:
+    return sorted(Path(folder).expanduser().glob("[0-9]" * 5 + "-*-*.safetensors"))
 
-    `views` keeps to the first so many of the folder, so that more can be rendered during training.
+
+class Renders:
+    """One split of a folder or a pack. Of every twenty layouts, one validates and one tests.
+
+    A folder is read as it is drawn from, and a pack is held on the `device`. `views` keeps to the first
+    so many, so that more can be rendered during training.
     """
 
-    def __init__(self, root: str | Path, split: str, views: int | None = None) -> None:
+    def __init__(
+        self, root: str | Path, split: str, views: int | None = None, device: torch.device | None = None
+    ) -> None:
         remainders = choose(split, train={0, 1, *range(4, 20)}, validation={2}, test={3})
-        files = sorted(Path(root).expanduser().glob("[0-9]" * 5 + "-*-*.safetensors"))
-        self.files = [each for each in files[:views] if int(each.name[:5]) % 20 in remainders]
-        self.close_ups = [each for each in self.files if "close_up" in each.name]
-        if not self.files:
+        self.folder = Path(root).expanduser()
+        entries = {each.name: each for each in read_pack(root, "views")} if is_pack(root) else {}
+        names = [*entries] or [each.name for each in view_files(root)]
+        self.names = [each for each in names[:views] if int(each[:5]) % 20 in remainders]
+        self.close_ups = [each for each in self.names if "close_up" in each]
+        if not self.names:
             raise InputError(f"{root}: no view is there for the {split} split; make 16 or more with `render`")
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            unpacked = pool.map(View.unpacked, [entries[name] for name in self.names if entries])
+            self.held = {
+                name: view.planes().to(device) for name, view in zip(self.names, unpacked, strict=False)
+            }
 
     def scenes(self, canvas: Canvas) -> Layers:
-        return _varied(canvas, _drawn(canvas, self.files))
+        return _varied(canvas, self._drawn(canvas, self.names))
 
     def grainy(self, canvas: Canvas) -> Layers:
         """Views with grain and stains on some surfaces. The models' own textures are too coarse."""
-        planes = _drawn(canvas, self.files)
-        shading, albedo, mask = _varied(canvas, planes)
-        for code in View(*planes.split(3, 1)).codes.split(1, 1):
-            albedo = albedo * (mottle(canvas).log() * (2 * code).clamp(0, 1.3)).exp()
-        return Layers(shading, albedo.clamp(DARKEST, BRIGHTEST), mask)
+        return _grained(canvas, self._drawn(canvas, self.names))
+
+    def redecorated(self, canvas: Canvas, stock: Stock) -> Layers:
+        """Grainy views with new paint on some surfaces and new shadows, so that none is learned by heart."""
+        view = View(*self._drawn(canvas, self.names).split(3, 1))
+        # Each surface shifts the shadows, as its depth would.
+        u, v = canvas.axes()
+        u = u + (view.codes * canvas.normal(3)).sum(1, keepdim=True).clamp(-2, 2) * canvas.uniform(0, 4)
+        v = v * canvas.log_uniform(1, 3) + u * canvas.uniform(-1, 1)
+        caster = canvas.among(
+            shadows.window(canvas, u, v),
+            shadows.foliage(canvas, canvas.log_uniform(10, 80)),
+            shadows.hand(canvas, u, v, canvas.log_uniform(0.08, 0.4) * canvas.size),
+        )
+        hidden = shadows.penumbra(canvas, caster, 1, 14) * canvas.chance(0.28)
+        view.key = view.key * (1 - hidden * canvas.uniform(0.8, 1))
+        for paint in (materials(canvas, stock, natural=0.45), colours(canvas)):
+            nearness = (view.codes * F.normalize(canvas.normal(3))).sum(1, keepdim=True) - canvas.uniform(
+                0.3, 2
+            )
+            view.albedo = torch.lerp(view.albedo, paint, coverage(nearness, 0.5))
+        return _grained(canvas, view.planes())
 
     def objects(self, canvas: Canvas) -> Layers:
         """Close-ups with all but the object masked. A split too small to have one gives whole views."""
-        return _varied(canvas, _drawn(canvas, self.close_ups or self.files), masked=bool(self.close_ups))
+        return _varied(canvas, self._drawn(canvas, self.close_ups or self.names), masked=bool(self.close_ups))
 
     def pairs(self) -> list[Pair]:
         """Some of the views as a camera records them, the same in every run."""
         pairs = []
-        for seed, path in enumerate(self.files[:: -(-len(self.files) // _MOST_SCORED)]):
-            view = View.load(path)
-            canvas = Canvas(1, view.albedo.shape[-1], torch.Generator().manual_seed(seed))
-            shot = finished_shot(canvas, _varied(canvas, _stacked(view)))
-            pairs.append(Pair(path.stem, shot.observed[0], shot.target[0]))
+        for seed, name in enumerate(self.names[:: -(-len(self.names) // _MOST_SCORED)]):
+            planes = self._planes(name)[None].float().cpu()
+            canvas = Canvas(1, planes.shape[-1], torch.Generator().manual_seed(seed))
+            shot = finished_shot(canvas, _varied(canvas, planes))
+            pairs.append(Pair(Path(name).stem, shot.observed[0], shot.target[0]))
         return pairs
 
+    def _planes(self, name: str) -> Tensor:
+        return self.held[name] if self.held else View.load(self.folder / name).planes()
 
-def _stacked(view: View) -> Tensor:
-    return torch.cat(list(vars(view).values()))[None].float()
+    def _drawn(self, canvas: Canvas, names: list[str]) -> Tensor:
+        """Random views, each enlarged, mirrored and cropped at random."""
+        views = [self._planes(names[index])[None] for index in canvas.choose(len(names)).tolist()]
+        side = round(1.25 * canvas.size)
+        # Views of one size are resized together, which spares a GPU many small launches.
+        lots = [torch.cat([*lot]).to(canvas.device).float() for _, lot in groupby(views, Tensor.size)]
+        planes = torch.cat(
+            [F.interpolate(each, side, mode="bilinear", antialias=side < each.shape[3]) for each in lots]
+        )
+        share = canvas.uniform(0.65, 1)
+        u, v = (
+            2 * axis / canvas.size * share + canvas.uniform(-1, 1) * (1 - share) for axis in canvas.pixels()
+        )
+        # Most stay upright: which way is up says much about where the light comes from.
+        return look_up(planes, u * (2 * canvas.chance(0.5) - 1), v * (2 * canvas.chance(0.85) - 1), "border")
 
 
-def _drawn(canvas: Canvas, files: list[Path]) -> Tensor:
-    """Random views, each enlarged, mirrored and cropped at random."""
-    views = (
-        _stacked(View.load(files[index])).to(canvas.device) for index in canvas.choose(len(files)).tolist()
-    )
-    side = round(1.25 * canvas.size)
-    planes = torch.cat([F.interpolate(each, side, mode="bilinear", antialias=True) for each in views])
-    share = canvas.uniform(0.65, 1)
-    u, v = (
-        (2 * axis / canvas.size * share + canvas.uniform(-1, 1) * (1 - share)) * (2 * canvas.chance(0.5) - 1)
-        for axis in canvas.pixels()
-    )
-    return look_up(planes, u, v, "border")
+def _grained(canvas: Canvas, planes: Tensor) -> Layers:
+    shading, albedo, mask = _varied(canvas, planes)
+    for code in View(*planes.split(3, 1)).codes.split(1, 1):
+        albedo = albedo * (mottle(canvas).log() * (2 * code).clamp(0, 1.3)).exp()
+    return Layers(shading, albedo.clamp(DARKEST, BRIGHTEST), mask)
 
 
 def _varied(canvas: Canvas, planes: Tensor, masked: bool = False) -> Layers:

@@ -59,11 +59,15 @@ def _edges(opponents: Tensor, gain: float) -> Tensor:
 def _among_its_hue(opponents: Tensor, known: Tensor) -> Tensor:
     """How much brighter each pixel is than others of its hue, which mostly share its paint."""
     batch, _, height, width = opponents.shape
-    lines = (torch.linspace(0, 1, side).to(opponents) for side in (height, width))
+    lines = (
+        torch.linspace(0, 1, side, dtype=opponents.dtype, device=opponents.device) for side in (height, width)
+    )
     places = torch.stack(torch.meshgrid(*lines, indexing="ij")).expand(batch, -1, -1, -1)
     planes = torch.cat([opponents[:, 1:], places, opponents[:, :1], halve(known)], 1)
     witnesses = F.interpolate(planes, _WITNESSES, mode="nearest-exact").flatten(2).mT[:, None]
-    reach = opponents.new_tensor([(hue, 1.7 * hue, place, place) for hue, place in _LIKENESS])[:, None]
+    # Filled on the device, since a CUDA graph cannot record a copy from the host.
+    sizes = [size for hue, place in _LIKENESS for size in (hue, 1.7 * hue, place, place)]
+    reach = torch.stack([places.new_full((), size) for size in sizes]).view(-1, 1, 4)
     own, theirs = planes[:, :4].flatten(2).mT[:, None] / reach, witnesses[..., :4] / reach
 
     # These products are minus half the squared distances. The last key and value stand for no witness.

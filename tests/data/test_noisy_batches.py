@@ -65,6 +65,15 @@ def test_batches_state_their_noise_truly(device, channels):
     assert float(ratio.nanmedian()) == pytest.approx(1, abs=0.03)
 
 
+def test_a_real_pair_keeps_its_noise_under_a_photos_detail():
+    flat = torch.full((3, 64, 64), 0.4)
+    pairs = [Pair.clean("a", PHOTO), Pair("b", flat + 0.02 * torch.randn(flat.shape), flat)]
+    crops = NoisyCrops(pairs, NoiseMix(0, 0, 0, overlaid=1), 3, 48, torch.device("cpu"))
+    batch = crops.kinds["overlaid"](draws(16))
+    assert float((batch.observed - batch.target).std()) == pytest.approx(0.02, rel=0.03)
+    assert batch.target.std((2, 3)).median() > 0.02
+
+
 KINDS = ["white", "stars", *noises.NOISES]
 PHOTO = as_tensor(astronaut())[0]
 

@@ -1,12 +1,11 @@
 """`render`: path-traced views to train a shading model on."""
 
 import argparse
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from intrinsic_torch.cli.options import add_parser
+from intrinsic_torch.cli.options import add_parser, whole_number
 from intrinsic_torch.cli.outputs import check_is_path
 from intrinsic_torch.errors import InputError
 
@@ -35,20 +34,11 @@ def add_command(commands: Any) -> None:
     ):
         text = f"{meaning} (default: {default})"
         parser.add_argument(
-            f"--{name}", type=_whole_number(low, high), default=default, metavar="N", help=text
+            f"--{name}", type=whole_number(low, high), default=default, metavar="N", help=text
         )
     parser.add_argument(
         "--photos", metavar="DIR", help="your copy of the open photos, for textures (default: download them)"
     )
-
-
-def _whole_number(low: int, high: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if text.isdecimal() and low <= int(text) <= high:
-            return int(text)
-        raise argparse.ArgumentTypeError(f"expected a whole number from {low} to {high}, not {text!r}")
-
-    return parse
 
 
 def run(options: argparse.Namespace) -> int:

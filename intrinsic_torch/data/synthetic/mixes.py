@@ -34,16 +34,20 @@ class Mix:
     measured: float = bounded(0.0, 0)
     recoloured: float = bounded(0.0, 0)
     repainted: float = bounded(0.0, 0)
-    # These draw on path-traced views: any view, the close-ups' objects alone, and any view with added grain.
+    # These draw on path-traced views: as they are, the close-ups' objects alone, with grain, with new paint.
     traced_scenes: float = bounded(0.0, 0)
     traced_objects: float = bounded(0.0, 0)
     traced_grainy: float = bounded(0.0, 0)
+    traced_redecorated: float = bounded(0.0, 0)
     # Rendering costs more than photographing, so each picture is shot this many times, turned each time.
     takes: int = bounded(4, 1, 8)
 
     @property
     def needs_stock(self) -> bool:
-        return self.objects + self.scenes + self.pages + self.posters + self.repainted > 0
+        return (
+            self.objects + self.scenes + self.pages + self.posters + self.repainted + self.traced_redecorated
+            > 0
+        )
 
     @property
     def needs_examples(self) -> bool:
@@ -51,7 +55,7 @@ class Mix:
 
     @property
     def needs_renders(self) -> bool:
-        return self.traced_scenes + self.traced_objects + self.traced_grainy > 0
+        return self.traced_scenes + self.traced_objects + self.traced_grainy + self.traced_redecorated > 0
 
 
 def mixed_pictures(
@@ -79,6 +83,8 @@ def mixed_pictures(
             (mix.traced_objects, renders.objects, _studio_shot),
             (mix.traced_grainy, renders.grainy, finished_shot),
         ]
+    if stock is not None and renders is not None:
+        kinds += [(mix.traced_redecorated, partial(renders.redecorated, stock=stock), finished_shot)]
     if not any(share for share, _, _ in kinds):
         raise InputError("mix: at least one share must be above 0")
     ends = torch.tensor([share for share, _, _ in kinds], dtype=torch.float64).cumsum(0)

@@ -49,7 +49,7 @@ class Stock:
 def make_stock(photos: Sequence[Tensor], device: torch.device, sheets: int = 96, seed: int = 0) -> Stock:
     """Render the text and prepare `photos`, each `(C, H, W)` sRGB from 0 to 1."""
     text = text_sheets(sheets, seed).to(device)
-    squares = srgb_to_linear(torch.stack([_square(photo.to(device)) for photo in photos])) + BLACK
+    squares = srgb_to_linear(torch.stack([square(photo.to(device)) for photo in photos])) + BLACK
     return Stock(text, squares, _flatten(squares))
 
 
@@ -85,7 +85,8 @@ def _text_sheet(size: float, dice: random.Random) -> Tensor:
     return torch.from_numpy(np.array(sheet.reduce(oversample)))[None] / 255
 
 
-def _square(photo: Tensor) -> Tensor:
+def square(photo: Tensor) -> Tensor:
+    """Its middle, at the size of the stock."""
     side = min(photo.shape[-2:])
     top, left = ((length - side) // 2 for length in photo.shape[-2:])
     square = photo[None, :, top : top + side, left : left + side]

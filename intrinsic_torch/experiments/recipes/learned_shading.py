@@ -8,6 +8,7 @@ from torch import Tensor
 
 from intrinsic_torch.data.batches import Batch, Pair, Sampler, held_out_batch, seeded_batches
 from intrinsic_torch.data.open_photos import open_photos
+from intrinsic_torch.data.packs import is_pack
 from intrinsic_torch.data.photos import bsd, embedded_photos
 from intrinsic_torch.data.renders import Renders
 from intrinsic_torch.data.sets import DataConfig, load, sets_for, shading_pairs
@@ -152,7 +153,7 @@ def _pictures(data: DataConfig, settings: Round, device: torch.device, split: st
     if has_examples and not mix.needs_examples:
         raise InputError(f"mix.measured: at 0, training would never see data={name}")
     examples = Measured(shading_pairs(data, split), device) if has_examples else None
-    renders = Renders(str(data.root), split, settings.views) if mix.needs_renders else None
+    renders = Renders(str(data.root), split, settings.views, device) if mix.needs_renders else None
     sheets, seed = (96, 0) if split == "train" else (24, 1)
     stock = make_stock(_photos(data, split), device, sheets, seed) if mix.needs_stock else None
     return mixed_pictures(mix, settings.crop, stock, examples, renders)
@@ -161,7 +162,7 @@ def _pictures(data: DataConfig, settings: Round, device: torch.device, split: st
 def _photos(data: DataConfig, split: str) -> list[Tensor]:
     """For the generators to paint with."""
     if data.name in ("open", "renders"):
-        root = data.root if data.name == "open" else data.photos
+        root = data.root if data.name == "open" or is_pack(data.root) else data.photos
         return [each / 255 for each in open_photos(split, root, _MOST_OPEN_PHOTOS)]
     pairs = bsd(split, data.root) if data.name in ("mit", "generated") else embedded_photos(split)
     return [each.target for each in pairs]

@@ -8,13 +8,14 @@ from skimage import data
 
 from intrinsic_torch.cli.main import main
 from intrinsic_torch.data import open_photos
-from intrinsic_torch.data.renders import Renders, View
+from intrinsic_torch.data.renders import Renders
 from intrinsic_torch.data.synthetic.canvas import Canvas
 from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
 from intrinsic_torch.data.synthetic.rendering.furniture import catalogue, surfaces_of
 from intrinsic_torch.data.synthetic.rendering.layouts import Layout, Viewpoint
 from intrinsic_torch.data.synthetic.rendering.surfaces import Finish, quads
 from intrinsic_torch.data.synthetic.rendering.tracing import traced_views
+from intrinsic_torch.data.views import View
 
 CATALOGUE = "category#1=Kitchen\nmodel#1=/m/a.obj\nwidth#1=50\nheight#1=120\ndepth#1=30\n"
 
@@ -76,7 +77,7 @@ def test_a_stopped_run_makes_just_the_missing_views_as_they_would_have_been(mode
 
 def test_training_pictures_vary_and_objects_are_masked(rendered):
     splits = [Renders(rendered, split) for split in ("train", "validation", "test")]
-    assert sum(len(each.files) for each in splits) == len({name for each in splits for name in each.files})
+    assert sum(len(each.names) for each in splits) == len({name for each in splits for name in each.names})
     objects = splits[0].objects(Canvas(8, 32, torch.Generator().manual_seed(0)))
     assert 0.1 < objects.mask.float().mean() < 0.95
     draw = mixed_pictures(Mix(traced_scenes=1, traced_objects=1), 32, None, None, splits[0])

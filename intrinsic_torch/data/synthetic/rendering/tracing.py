@@ -11,10 +11,10 @@ import torch
 from scipy.ndimage import map_coordinates
 from skimage.transform import downscale_local_mean
 
-from intrinsic_torch.data.renders import View
 from intrinsic_torch.data.synthetic.paints import BRIGHTEST, DARKEST
 from intrinsic_torch.data.synthetic.rendering.layouts import Layout, Panel, Viewpoint
 from intrinsic_torch.data.synthetic.rendering.surfaces import Finish, Surface
+from intrinsic_torch.data.views import View
 
 # The vectorised variants are quicker, but crash with the LLVM that many systems have.
 mi.set_variant("scalar_rgb")
