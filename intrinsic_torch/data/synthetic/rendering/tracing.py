@@ -134,15 +134,13 @@ def _mesh(surface: Surface, materials: dict[int, Any], radiance: float = 0.0) ->
     properties["bsdf"] = materials[id(surface.finish)]
     if radiance:
         properties["emitter"] = mi.load_dict({"type": "area", "radiance": float(radiance)})
-    smooth, mapped = surface.normals is not None, surface.uv is not None
-    mesh = mi.Mesh("", len(surface.vertices), len(surface.faces), properties, smooth, mapped)
-    buffers = mi.traverse(mesh)
-    buffers["faces"] = surface.faces.astype(np.uint32).ravel()
-    planes = {"positions": surface.vertices, "texcoords": surface.uv, "normals": surface.normals}
-    for name, values in planes.items():
-        if values is not None:
-            buffers[f"vertex_{name}"] = values.astype(np.float32).ravel()
-            buffers.update()  # One at a time, or new positions would have the normals worked out again.
+    properties["face_normals"] = surface.normals is None
+    fields = {"positions": surface.vertices, "texcoords": surface.uv, "normals": surface.normals}
+    mesh = mi.Mesh(properties)
+    mesh.from_fields(
+        faces=np.ascontiguousarray(surface.faces, np.uint32),
+        **{name: np.ascontiguousarray(each, np.float32) for name, each in fields.items() if each is not None},
+    )
     return mesh
 
 
