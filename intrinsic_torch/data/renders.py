@@ -64,7 +64,8 @@ class Renders:
 
     def redecorated(self, canvas: Canvas, stock: Stock) -> Layers:
         """Grainy views with new paint on some surfaces and new shadows, so that none is learned by heart."""
-        view = View(*self._drawn(canvas, self.names).split(3, 1))
+        # Which way is up says much about where the light comes from.
+        view = View(*self._drawn(canvas, self.names, upright=0.9).split(3, 1))
         # Each surface shifts the shadows, as its depth would.
         u, v = canvas.axes()
         u = u + (view.codes * canvas.normal(3)).sum(1, keepdim=True).clamp(-2, 2) * canvas.uniform(0, 4)
@@ -100,7 +101,7 @@ class Renders:
     def _planes(self, name: str) -> Tensor:
         return self.held[name] if self.held else View.load(self.folder / name).planes()
 
-    def _drawn(self, canvas: Canvas, names: list[str]) -> Tensor:
+    def _drawn(self, canvas: Canvas, names: list[str], upright: float = 0.5) -> Tensor:
         """Random views, each enlarged, mirrored and cropped at random."""
         views = [self._planes(names[index])[None] for index in canvas.choose(len(names)).tolist()]
         side = round(1.25 * canvas.size)
@@ -111,10 +112,11 @@ class Renders:
         )
         share = canvas.uniform(0.65, 1)
         u, v = (
-            2 * axis / canvas.size * share + canvas.uniform(-1, 1) * (1 - share) for axis in canvas.pixels()
+            (2 * axis / canvas.size * share + canvas.uniform(-1, 1) * (1 - share))
+            * (2 * canvas.chance(kept) - 1)
+            for axis, kept in zip(canvas.pixels(), (0.5, upright), strict=True)
         )
-        # Most stay upright: which way is up says much about where the light comes from.
-        return look_up(planes, u * (2 * canvas.chance(0.5) - 1), v * (2 * canvas.chance(0.85) - 1), "border")
+        return look_up(planes, u, v, "border")
 
 
 def _grained(canvas: Canvas, planes: Tensor) -> Layers:
