@@ -136,7 +136,7 @@ def _mesh(surface: Surface, materials: dict[int, Any], radiance: float = 0.0) ->
         properties["emitter"] = mi.load_dict({"type": "area", "radiance": float(radiance)})
     properties["face_normals"] = surface.normals is None
     fields = {"positions": surface.vertices, "texcoords": surface.uv, "normals": surface.normals}
-    mesh = mi.Mesh(properties)
+    mesh: Any = mi.Mesh(properties)  # Its stubs do not admit the NumPy arrays that it takes.
     mesh.from_fields(
         faces=np.ascontiguousarray(surface.faces, np.uint32),
         **{name: np.ascontiguousarray(each, np.float32) for name, each in fields.items() if each is not None},
