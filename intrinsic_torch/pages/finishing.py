@@ -92,7 +92,9 @@ def _thresholds(grey: Tensor) -> Tensor:
     """Between the lightest and darkest shades nearby, so that writing on a fill stays legible."""
     reach = max(max(grey.shape[2:]) // 130, 1)
     lightest, darkest = dilate(grey, reach), -dilate(-grey, reach)
-    between = torch.lerp(darkest, lightest, 0.65).minimum(lightest - 0.15)
+    # Leaning towards the paper keeps thin dark strokes whole, but would thin light ones on a dark fill.
+    lean = (2 * box_mean(grey, reach) - 0.25).clamp_(0.45, 0.65)
+    between = torch.lerp(darkest, lightest, lean).minimum(lightest - 0.15)
     is_dark_fill = (lightest < 0.45) & (lightest - darkest < 0.2)
     return box_mean(between.where(~is_dark_fill, 0.45), 2)
 

@@ -35,6 +35,7 @@ def test_training_on_generated_pages_lowers_the_loss_on_others(run, curve, tmp_p
     monkeypatch.setattr(learned_shading, "open_photos", lambda *_: photos)
     monkeypatch.setattr(held_out, "SIDE", 48)
     settings = ["data.limit=2", *TINY, "bulk=20", "train.learning_rate=0.01", "train.steps=60"]
+    settings.append("rounds=[training]")
     run("train", tmp_path, "experiment=document", *settings)
     assert load_model(tmp_path / "model.safetensors").architecture.subject == "page"
     before, after = curve(tmp_path, "training/loss/validation")
