@@ -70,6 +70,7 @@ def test_a_pack_stands_in_for_the_open_sets(open_sets, tmp_path):
 
     content = path.read_bytes()
     assert main(["pack", "-o", str(path)]) == 1
+    assert main(["pack", "-o", str(path), "--skip-existing"]) == 0
     assert main(["pack", "-o", str(path), "--overwrite"]) == 0 and path.read_bytes() == content
 
 

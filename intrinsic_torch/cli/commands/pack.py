@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from intrinsic_torch.cli.guard import OutputGuard
 from intrinsic_torch.cli.options import add_parser, whole_number
 from intrinsic_torch.cli.outputs import check_is_path
 from intrinsic_torch.errors import InputError
@@ -26,20 +27,20 @@ def add_command(commands: Any) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="FILE")
     parser.add_argument("--views", type=whole_number(1, 400_000), metavar="N", help="only the first N views")
     parser.add_argument("--photos", metavar="DIR", help="your copy of the open sets (default: download them)")
-    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
+    parser.add_argument("--skip-existing", action="store_true", help="keep an existing output")
 
 
 def run(options: argparse.Namespace) -> int:
     check_is_path(options.output)
-    path = Path(options.output)
-    if path.is_dir() or (path.exists() and not options.overwrite):
-        raise InputError(f"{path}: it exists; name a new file, or replace a file with --overwrite")
     if options.views and not options.renders:
         raise InputError("--views needs a folder of views")
-    from intrinsic_torch.data.packing import pack_open_sets, pack_renders
+    path = Path(options.output)
+    if OutputGuard([], overwrite=options.overwrite, skip_existing=options.skip_existing).claim(path):
+        from intrinsic_torch.data.packing import pack_open_sets, pack_renders
 
-    if options.renders:
-        pack_renders(path, options.renders, options.views, options.photos)
-    else:
-        pack_open_sets(path, options.photos)
+        if options.renders:
+            pack_renders(path, options.renders, options.views, options.photos)
+        else:
+            pack_open_sets(path, options.photos)
     return 0

@@ -89,8 +89,8 @@ def square(photo: Tensor) -> Tensor:
     """Its middle, at the size of the stock."""
     side = min(photo.shape[-2:])
     top, left = ((length - side) // 2 for length in photo.shape[-2:])
-    square = photo[None, :, top : top + side, left : left + side]
-    return F.interpolate(square, size=SIDE, mode="bilinear", antialias=True)[0].expand(3, -1, -1)
+    middle = photo[None, :, top : top + side, left : left + side]
+    return F.interpolate(middle, size=SIDE, mode="bilinear", antialias=True)[0].expand(3, -1, -1)
 
 
 def _flatten(photos: Tensor) -> Tensor:
