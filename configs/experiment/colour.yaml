@@ -33,3 +33,24 @@ further:
     train:
       steps: 11200
       validate_every: 11200
+  third:
+    noise:
+      white: 0.26
+      camera: 0.14
+      in_camera: 0.15
+      real: 0.16
+      overlaid: 0.09
+      photons: 0.03
+      microscope: 0.02
+      grain: 0.025
+      banding: 0.025
+      hot_pixels: 0.01
+      uneven: 0.02
+      stars: 0.015
+      none: 0.02
+      rulings: 0.01
+      colour_screens: 0.015
+      monochrome: 0.01
+    train:
+      steps: 8000
+      validate_every: 8000

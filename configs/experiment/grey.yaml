@@ -41,3 +41,33 @@ further:
       validate_every: 9600
       checkpoint_seconds: 60
       accelerate: true
+  third:
+    noise:
+      white: 0.40
+      camera: 0.12
+      real: 0.04
+      overlaid: 0.04
+      photons: 0.10
+      microscope: 0.09
+      few_photons: 0.01
+      grain: 0.04
+      compressed: 0.02
+      banding: 0.03
+      hot_pixels: 0.015
+      uneven: 0.03
+      stars: 0.02
+      none: 0.025
+      rulings: 0.01
+      graphics: 0.1
+    train:
+      steps: 10400
+      batch_size: 12
+      learning_rate: 0.0009
+      weight_decay: 0.08
+      momentum: 0.85
+      expert_speed: 2
+      warmup_steps: 100
+      log_every: 200
+      validate_every: 10400
+      checkpoint_seconds: 60
+      accelerate: true

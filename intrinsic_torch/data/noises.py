@@ -23,6 +23,19 @@ def camera(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     return (noisy if clean.shape[1] == 3 else quantise(luma(noisy))), clean
 
 
+def in_camera(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
+    """A large sensor's JPEG: a soft picture, whose noise the camera has smoothed except at edges."""
+    clean = _through_lens(_enlarged(_enlarged(clean, draws), draws), draws)
+    noise = photograph(clean.expand(-1, 3, -1, -1), draws.generator) - clean
+    noise = noise if clean.shape[1] == 3 else luma(noise)
+    level = noise.square().mean((1, 2, 3), keepdim=True).sqrt()
+    noise = noise * (draws.log_uniform(0.012, 0.05) / level.clamp_min(1e-4)).clamp_max(2.5)
+    detail = luma(clean) - gaussian_blur(luma(clean), draws.uniform(1, 2), 4)
+    edges = (gaussian_blur(detail.abs(), draws.uniform(1, 2), 4) / draws.log_uniform(0.005, 0.04)).tanh()
+    noise = noise * (1 - (1 - edges) * draws.uniform(0, 0.5))
+    return jpeg(clean + noise, 101 - draws.log_uniform(13, 34), draws.chance(0.9)), clean
+
+
 def photons(clean: Tensor, draws: Draws, most: float = 3000) -> tuple[Tensor, Tensor]:
     """Counted light, from two photons at white upwards, as microscopes and linear files record it."""
     light = srgb_to_linear(_enlarged(clean, draws))
@@ -133,6 +146,7 @@ NOISES: dict[str, Noise] = {
     each.__name__: each
     for each in (
         camera,
+        in_camera,
         photons,
         grain,
         compressed,
@@ -151,6 +165,15 @@ def _enlarged(clean: Tensor, draws: Draws) -> Tensor:
     zoom = (draws.log_uniform(0.3, 1.3).clamp_max(1)[:, 0]) * torch.eye(2, 3, device=clean.device)
     grid = F.affine_grid(zoom, list(clean.shape), align_corners=False)
     return F.grid_sample(clean, grid, "bicubic", "reflection", align_corners=False).clamp(0, 1)
+
+
+def _through_lens(clean: Tensor, draws: Draws) -> Tensor:
+    """Blurred, its hue more than its brightness, and then sharpened as a camera does."""
+    clean = gaussian_blur(clean, draws.log_uniform(0.45, 1.6), 4)
+    brightness = luma(clean)
+    hue = gaussian_blur(clean - brightness, draws.uniform(0.6, 1.6), 4)
+    detail = brightness - gaussian_blur(brightness, draws.uniform(0.8, 1.8), 4)
+    return (brightness + draws.uniform(0, 1.5) * detail + hue).clamp(0, 1)
 
 
 def _pixel_noise(clean: Tensor, sigma: Tensor, draws: Draws) -> Tensor:

@@ -36,6 +36,7 @@ class NoiseMix:
 
     white: float = bounded(0.5, 0)
     camera: float = bounded(0.35, 0)
+    in_camera: float = bounded(0.0, 0)
     real: float = bounded(0.15, 0)
     # Real pairs with a photo's detail added to both shots, so that a few scenes go further.
     overlaid: float = bounded(0.0, 0)

@@ -119,6 +119,14 @@ def test_shot_noise_grows_with_the_light():
     assert (noise[..., -8:].std((1, 2, 3)) / noise[..., :8].std((1, 2, 3))).median() > 1.5
 
 
+def test_a_camera_leaves_more_noise_at_a_soft_edge_than_beside_it():
+    step = torch.where(torch.arange(96) < 48, 0.35, 0.65).expand(32, 3, 96, 96)
+    noisy, clean = noises.in_camera(step, draws(32))
+    assert clean.diff(dim=3).amax((1, 2, 3)).median() < 0.15
+    power = (noisy - clean).square().mean((1, 2))
+    assert (power[:, 45:51].mean(1) / power[:, [*range(16), *range(80, 96)]].mean(1)).median() > 1.3
+
+
 def test_grain_bands_and_hot_pixels_have_their_traits():
     flat = torch.full((32, 1, 64, 64), 0.4)
     grain, bands, hot = (
