@@ -85,7 +85,7 @@ def test_a_wide_blank_border_does_not_hide_the_noise():
     image = noisy(clean, 0.08)
     framed = denoise(np.pad(image, 96))[96:-96, 96:-96]
     # The gauge calls such noise uneven, which costs a little. The input is 9 dB below.
-    assert decibels(clean, framed) > decibels(clean, denoise(image, 0.08)) - 0.8
+    assert decibels(clean, framed) > decibels(clean, denoise(image, 0.08)) - 0.5
 
 
 @pytest.mark.parametrize("kind", PHOTOS)
