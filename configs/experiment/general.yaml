@@ -53,3 +53,6 @@ further:
       validate_every: 1000
       checkpoint_seconds: 60
       accelerate: true
+  converged:
+    solver_steps: 10
+    train: {steps: 0}

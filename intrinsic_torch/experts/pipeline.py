@@ -54,6 +54,12 @@ class Stage(nn.Module):
         prototypes.copy_(F.normalize(prototypes, dim=2) * self.layout.bandwidth**0.5)
         self.experts.coefficients.normal_(std=0.2)[..., -1] = 0
 
+    def take_solver_steps(self, steps: int) -> None:
+        """Change the number of fixed steps, in the model's file too. A solve to a tolerance stays one."""
+        if self.layout.solver_steps:
+            self.layout.solver_steps = steps
+            self.solver = FixedSteps(steps, self.layout.preconditioner)
+
     @torch.no_grad()
     def bound_weights(self) -> None:
         """Keep α where the fixed steps converge. Call this before each training step.

@@ -77,6 +77,16 @@ def test_the_rounds_give_the_same_model_in_one_run_as_in_several(run, tmp_path, 
     assert not torch.equal(first["stages.0.experts.coefficients"], rest["stages.0.experts.coefficients"])
 
 
+def test_a_round_of_no_steps_changes_the_solver_alone(run, tmp_path, data):
+    last = "further.converged={solver_steps:10,train:{steps:0}}"
+    settings = [*FROM_SCRATCH, *data, last, "train.steps=2", "device=cpu"]
+    run("train", tmp_path / "first", *settings, "rounds=[training]")
+    run("train", tmp_path / "both", *settings)
+    torch.testing.assert_close(weights(tmp_path / "both"), weights(tmp_path / "first"), atol=0, rtol=0)
+    models = (load_model(tmp_path / each / "model.safetensors") for each in ("first", "both"))
+    assert [each.stages[-1].solver.steps for each in models] == [6, 10]
+
+
 def test_workers_that_take_turns_at_the_pictures_match_one_process(run, tmp_path, data):
     settings = [*FROM_SCRATCH, *data, "bulk=2", "train.steps=7", "train.learning_rate=0.003", "device=cpu"]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]

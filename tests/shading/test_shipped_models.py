@@ -10,8 +10,10 @@ from intrinsic_torch.data.documents import documents
 from intrinsic_torch.data.mit import mit
 from intrinsic_torch.data.splits import read_pixels
 from intrinsic_torch.images.colour import srgb_to_linear
+from intrinsic_torch.models import load_model
 from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.metrics import albedo_errors, lmse
+from intrinsic_torch.shading.model import estimate_log_shading
 from intrinsic_torch.shading.page_scores import page_psnr
 
 
@@ -53,6 +55,16 @@ def test_a_shadow_laid_over_a_photo_ends_up_in_the_shading(photo):
     cast = shadow(300, 400)
     plain, shaded = (decompose(each, linear=True).shading.mean(0).log() for each in (image, image * cast))
     assert (shaded - plain - cast.log()).std() < 0.5 * cast.log().std()
+
+
+@pytest.mark.parametrize(
+    ("name", "photo"), [("general", data.coffee), ("general", data.rocket), ("document", data.page)]
+)
+def test_the_fixed_steps_end_near_the_exact_solution(name, photo):
+    model, image = load_model(name), linear(photo())[None, :, :384, :384]
+    shipped = estimate_log_shading(model, image)[-1]
+    model.stages[-1].take_solver_steps(40)
+    assert 0 < (shipped - estimate_log_shading(model, image)[-1]).square().mean().sqrt() < 0.015
 
 
 def test_paint_stays_out_of_the_shading():
