@@ -25,6 +25,7 @@ def camera(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
 
 def in_camera(clean: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     """A large sensor's JPEG: a soft picture, whose noise the camera has smoothed except at edges."""
+    # Enlarged twice, since such sensors have far more pixels than their lenses resolve.
     clean = _through_lens(_enlarged(_enlarged(clean, draws), draws), draws)
     noise = photograph(clean.expand(-1, 3, -1, -1), draws.generator) - clean
     noise = noise if clean.shape[1] == 3 else luma(noise)

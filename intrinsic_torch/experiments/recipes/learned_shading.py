@@ -24,7 +24,7 @@ from intrinsic_torch.experiments.scoring import ShadingEstimator, decomposer, sc
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model, save_model
-from intrinsic_torch.settings import bounded, limited, one_of, positive
+from intrinsic_torch.settings import bounded, one_of, positive
 from intrinsic_torch.shading.cues import ALL_PLANES, LOCAL_PLANES
 from intrinsic_torch.shading.losses import shading_loss
 from intrinsic_torch.shading.model import estimate_log_shading
@@ -46,7 +46,7 @@ class Round:
     # With data=renders: only the first so many, so that the round repeats however many the folder gains.
     views: int | None = positive(None)
     # The solver's steps from this round on. Training is quicker with fewer than converge on every photo.
-    solver_steps: int | None = limited(None, "from 1 to 1000", lambda value: 1 <= value <= 1000)
+    solver_steps: int | None = bounded(None, 1, 1000)
     train: trainer.TrainSettings = field(default_factory=trainer.TrainSettings)
 
 
