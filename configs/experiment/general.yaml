@@ -53,6 +53,71 @@ further:
       validate_every: 1000
       checkpoint_seconds: 60
       accelerate: true
+  third:
+    mix: &redecorated
+      traced_scenes: 15
+      traced_redecorated: 50
+      traced_objects: 5
+      objects: 12
+      scenes: 12
+      posters: 6
+      measured: 0
+      takes: 1
+    crop: 128
+    views: 1120
+    solver_steps: 6
+    train:
+      steps: 2900
+      batch_size: 12
+      learning_rate: 1e-3
+      weight_decay: 0.1
+      momentum: 0.85
+      expert_speed: 2
+      warmup_steps: 50
+      log_every: 100
+      validate_every: 10000
+      checkpoint_seconds: 60
+      accelerate: true
+  fourth:
+    mix: *redecorated
+    crop: 192
+    views: 1120
+    train:
+      steps: 1000
+      batch_size: 8
+      learning_rate: 3e-4
+      weight_decay: 0.1
+      momentum: 0.85
+      expert_speed: 2
+      log_every: 100
+      validate_every: 1000
+      checkpoint_seconds: 60
+      accelerate: true
+  # The two rounds above teach hard shadows, and dark print is then mistaken for them.
+  fifth:
+    mix:
+      traced_scenes: 6
+      traced_redecorated: 36
+      traced_objects: 4
+      objects: 30
+      scenes: 8
+      posters: 16
+      measured: 0
+      takes: 1
+    crop: 192
+    views: 1120
+    solver_steps: 6
+    train:
+      steps: 300
+      batch_size: 8
+      learning_rate: 2e-4
+      weight_decay: 0.1
+      momentum: 0.85
+      expert_speed: 2
+      log_every: 100
+      validate_every: 1000
+      checkpoint_seconds: 60
+      accelerate: true
   converged:
     solver_steps: 10
     train: {steps: 0}

@@ -115,10 +115,13 @@ def _shading(model: Pipeline, light: Tensor, mask: Tensor | None) -> Tensor:
 def _with_overview(
     model: Pipeline, log_shading: Tensor, light: Tensor, known: Tensor, floor: Tensor
 ) -> Tensor:
-    """Take a scene's broad light mostly from a small copy, upside down, that the network sees whole."""
+    """Take a scene's broad light mostly from a small copy that the network sees whole.
+
+    The copy is mirrored, not turned over: which way is up says much about the light.
+    """
     tiny, inside = shrink(light, known > 0, OVERVIEW_PIXELS)
     assert inside is not None
-    overview = estimate_log_shading(model, tiny.flip(2, 3), inside.flip(2, 3), unrolled=True)[-1].flip(2, 3)
+    overview = estimate_log_shading(model, tiny.flip(3), inside.flip(3), unrolled=True)[-1].flip(3)
     if tiny.shape != light.shape:
         overview = fill_unknown(overview, inside.to(known.dtype))
         overview = enlarge_shading(overview, tiny, light.expand_as(log_shading), known > 0, floor).log()
