@@ -42,7 +42,7 @@ further:
       takes: 1
     crop: 192
     views: 984
-    train:
+    train: &later
       steps: 700
       batch_size: 8
       learning_rate: 4e-4
@@ -67,32 +67,20 @@ further:
     views: 1120
     solver_steps: 6
     train:
+      <<: *later
       steps: 2900
       batch_size: 12
       learning_rate: 1e-3
-      weight_decay: 0.1
-      momentum: 0.85
-      expert_speed: 2
       warmup_steps: 50
-      log_every: 100
       validate_every: 10000
-      checkpoint_seconds: 60
-      accelerate: true
   fourth:
     mix: *redecorated
     crop: 192
     views: 1120
     train:
+      <<: *later
       steps: 1000
-      batch_size: 8
       learning_rate: 3e-4
-      weight_decay: 0.1
-      momentum: 0.85
-      expert_speed: 2
-      log_every: 100
-      validate_every: 1000
-      checkpoint_seconds: 60
-      accelerate: true
   # The two rounds above teach hard shadows, and dark print is then mistaken for them.
   fifth:
     mix:
@@ -108,16 +96,9 @@ further:
     views: 1120
     solver_steps: 6
     train:
+      <<: *later
       steps: 300
-      batch_size: 8
       learning_rate: 2e-4
-      weight_decay: 0.1
-      momentum: 0.85
-      expert_speed: 2
-      log_every: 100
-      validate_every: 1000
-      checkpoint_seconds: 60
-      accelerate: true
   converged:
     solver_steps: 10
     train: {steps: 0}
