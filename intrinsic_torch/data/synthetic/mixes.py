@@ -13,7 +13,7 @@ from intrinsic_torch.data.synthetic.measured import Measured
 from intrinsic_torch.data.synthetic.pages import pages
 from intrinsic_torch.data.synthetic.posters import posters
 from intrinsic_torch.data.synthetic.shots import finished_shot, page_shot, raw_shot
-from intrinsic_torch.data.synthetic.solids import Layers, objects, scenes
+from intrinsic_torch.data.synthetic.solids import Layers, objects, packets, scenes
 from intrinsic_torch.data.synthetic.stock import Stock
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.settings import bounded
@@ -30,6 +30,7 @@ class Mix:
     scenes: float = bounded(0.0, 0)
     pages: float = bounded(0.0, 0)
     posters: float = bounded(0.0, 0)
+    packets: float = bounded(0.0, 0)
     # The next three draw on the measured examples: as they are, in other colours, under generated paint.
     measured: float = bounded(0.0, 0)
     recoloured: float = bounded(0.0, 0)
@@ -44,10 +45,8 @@ class Mix:
 
     @property
     def needs_stock(self) -> bool:
-        return (
-            self.objects + self.scenes + self.pages + self.posters + self.repainted + self.traced_redecorated
-            > 0
-        )
+        generated = self.objects + self.scenes + self.pages + self.posters + self.packets
+        return generated + self.repainted + self.traced_redecorated > 0
 
     @property
     def needs_examples(self) -> bool:
@@ -69,6 +68,7 @@ def mixed_pictures(
             (mix.scenes, partial(scenes, stock=stock), finished_shot),
             (mix.pages, partial(pages, stock=stock), page_shot),
             (mix.posters, partial(posters, stock=stock), finished_shot),
+            (mix.packets, partial(packets, stock=stock), _studio_shot),
         ]
     if examples is not None:
         kinds += [

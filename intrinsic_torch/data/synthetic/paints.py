@@ -5,6 +5,7 @@ from torch import Tensor
 
 from intrinsic_torch.data.synthetic.canvas import (
     Canvas,
+    box_distance,
     contour_distance,
     coverage,
     look_up,
@@ -92,6 +93,41 @@ def materials(canvas: Canvas, stock: Stock, natural: float = 0.15) -> Tensor:
     ):
         albedo = torch.lerp(albedo, colours(canvas), marks * canvas.chance(probability))
     return canvas.either(natural, texture, albedo * mottle(canvas)).clamp(DARKEST, BRIGHTEST)
+
+
+def bold_print(canvas: Canvas, stock: Stock) -> Tensor:
+    """Panels, emblems and type, laid out on one pair of axes, mostly in black and white on any ground."""
+    u, v = canvas.axes(shift=0)
+    v = (
+        v
+        + u * canvas.uniform(-0.4, 0.4)
+        + canvas.swell(canvas.uniform(80, 200)) * canvas.uniform(0, 2.5) ** 2
+    )
+
+    def ink() -> Tensor:
+        neutral = canvas.either(0.6, canvas.log_uniform(0.012, 0.1), canvas.uniform(0.6, 0.9))
+        return canvas.either(0.6, neutral * tint(canvas, 0.15), colours(canvas))
+
+    def panel() -> Tensor:
+        x, y = (axis - canvas.uniform(-0.3, 0.3) * canvas.size for axis in (u, v))
+        wide, high = (canvas.log_uniform(0.04, 0.5) * canvas.size for _ in range(2))
+        oval = contour_distance(1 - torch.hypot(x / wide, y / high))
+        return coverage(canvas.either(0.75, box_distance(x, y, wide, high), oval), 1.2)
+
+    picture = canvas.spread(canvas.pick(stock.textures), canvas.log_uniform(0.6, 2)) * canvas.log_uniform(
+        0.3, 2
+    )
+    albedo = canvas.either(0.5, ink(), colours(canvas)).lerp(picture, panel() * canvas.chance(0.3))
+    for probability, marks in (
+        (0.7, panel()),
+        (0.5, panel()),
+        (0.4, patches(canvas, canvas.log_uniform(12, 70)) * panel()),
+        (0.3, scribbles(canvas, canvas.log_uniform(2, 12), canvas.log_uniform(14, 60))),
+        (0.7, lettering(canvas, stock.text_between(22, 72), u, v) * canvas.either(0.4, panel(), 1 - panel())),
+        (0.6, lettering(canvas, stock.text_between(7, 24), u, v) * panel()),
+    ):
+        albedo = torch.lerp(albedo, ink(), marks * canvas.chance(probability))
+    return (albedo * mottle(canvas)).clamp(DARKEST, BRIGHTEST)
 
 
 def mottle(canvas: Canvas) -> Tensor:

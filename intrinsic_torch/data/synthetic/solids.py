@@ -17,9 +17,16 @@ from intrinsic_torch.data.synthetic.lighting import (
     openness,
     visibility,
 )
-from intrinsic_torch.data.synthetic.paints import BRIGHTEST, DARKEST, colours, materials, tint
+from intrinsic_torch.data.synthetic.paints import BRIGHTEST, DARKEST, bold_print, colours, materials, tint
 from intrinsic_torch.data.synthetic.stock import Stock
-from intrinsic_torch.data.synthetic.surfaces import Solid, box_faces, box_solid, relief, rounded_solid
+from intrinsic_torch.data.synthetic.surfaces import (
+    Solid,
+    box_faces,
+    box_solid,
+    crumples,
+    relief,
+    rounded_solid,
+)
 
 
 class Layers(NamedTuple):
@@ -55,14 +62,23 @@ class _Stage:
 
 def objects(canvas: Canvas, stock: Stock) -> Layers:
     """A figurine, packet or vessel under one lamp, with a mask: deep self-shadow, lit mostly by bounces."""
-    paints, detail = materials(canvas, stock), relief(canvas)
+    return _in_studio(canvas, materials(canvas, stock), relief(canvas), most_parts=10, boxy=0.25)
+
+
+def packets(canvas: Canvas, stock: Stock) -> Layers:
+    """A carton, tin or pouch under bold print, which is as dark and as sharp as a shadow in the sun."""
+    creases = crumples(canvas, canvas.uniform(35, 130)) * canvas.log_uniform(0.02, 0.2) * canvas.chance(0.6)
+    return _in_studio(canvas, bold_print(canvas, stock), creases, most_parts=2, boxy=0.55)
+
+
+def _in_studio(canvas: Canvas, paints: Tensor, detail: Tensor, most_parts: int, boxy: float) -> Layers:
     flat = torch.zeros_like(detail)
     stage = _Stage(flat - canvas.size / 2, flat.expand(-1, 2, -1, -1), paints, flat)
     bend = canvas.swell(canvas.uniform(50, 120), 2) * canvas.uniform(0, 4) ** 2
-    parts, patchwork = canvas.uniform(0, 10), canvas.chance(0.4)
-    for part in range(7):
+    parts, patchwork = canvas.uniform(0, most_parts), canvas.chance(0.4)
+    for part in range(min(most_parts, 7)):
         radius = canvas.size * (canvas.log_uniform(0.06, 0.25) if part else canvas.log_uniform(0.18, 0.6))
-        solid = _any_solid(canvas, radius, bend, shift=0.42 if part else 0.15, boxy=0.1 if part else 0.25)
+        solid = _any_solid(canvas, radius, bend, shift=0.42 if part else 0.15, boxy=0.1 if part else boxy)
         lift = canvas.uniform(0, 0.22) * canvas.size if part else 0.0
         present = torch.where(parts >= part, solid.outline, -10.0)
         own_paint = torch.where(patchwork * canvas.chance(0.4) > 0, canvas.pick(paints), paints)

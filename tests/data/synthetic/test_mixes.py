@@ -9,11 +9,13 @@ from intrinsic_torch.data.synthetic.measured import Measured
 from intrinsic_torch.data.synthetic.mixes import Mix, mixed_pictures
 from intrinsic_torch.data.synthetic.paper import crumpled_paper, simple_shapes
 from intrinsic_torch.data.synthetic.shots import finished_shot, page_shot
-from intrinsic_torch.data.synthetic.solids import Layers
+from intrinsic_torch.data.synthetic.solids import Layers, objects, packets
 from intrinsic_torch.data.synthetic.stock import make_stock
 from intrinsic_torch.errors import InputError
 
-EVERYTHING = Mix(objects=1, scenes=1, pages=1, posters=1, measured=1, recoloured=1, repainted=1, takes=2)
+EVERYTHING = Mix(
+    objects=1, scenes=1, pages=1, posters=1, packets=1, measured=1, recoloured=1, repainted=1, takes=2
+)
 
 
 def half_albedo_pair():
@@ -59,6 +61,17 @@ def test_print_in_a_shadow_has_the_albedo_of_print_in_the_light():
         (batch.observed / batch.target)[:, :, 21:27, at : at + 12].mean((1, 2, 3)) for at in (4, 32)
     )
     assert (lit / shaded).log().abs().mean() < 0.04
+
+
+def test_packets_have_more_sharp_dark_print_than_other_objects():
+    stock = make_stock([torch.rand(3, 40, 60)], torch.device("cpu"), sheets=12)
+
+    def share_of_strong_edges(draw):
+        _, albedo, mask = draw(Canvas(48, 96, torch.Generator().manual_seed(0)), stock)
+        grey = albedo.mean(1, keepdim=True).log()
+        return ((grey[..., 2:] - grey[..., :-2]).abs() > 1)[mask[..., 1:-1]].float().mean()
+
+    assert share_of_strong_edges(packets) > 1.5 * share_of_strong_edges(objects)
 
 
 def test_a_camera_exposes_for_the_room_and_not_for_its_window():
