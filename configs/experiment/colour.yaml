@@ -54,3 +54,34 @@ further:
     train:
       steps: 8000
       validate_every: 8000
+  fourth:
+    noise:
+      white: 0.24
+      camera: 0.12
+      in_camera: 0.16
+      real: 0.20
+      overlaid: 0.11
+      photons: 0.025
+      microscope: 0.015
+      grain: 0.02
+      banding: 0.02
+      hot_pixels: 0.01
+      uneven: 0.015
+      stars: 0.01
+      none: 0.02
+      rulings: 0.01
+      colour_screens: 0.015
+      monochrome: 0.01
+      graphics: 0.1
+    train:
+      steps: 7000
+      batch_size: 12
+      learning_rate: 0.0005
+      weight_decay: 0.05
+      momentum: 0.85
+      expert_speed: 2
+      warmup_steps: 100
+      log_every: 200
+      validate_every: 100000
+      checkpoint_seconds: 60
+      accelerate: true

@@ -44,9 +44,10 @@ def test_the_gauge_trains_further_by_itself(run, own_photos, curve, tmp_path):
 
 def test_the_rounds_give_the_same_model_in_one_run_as_in_several(run, own_photos, tmp_path):
     rounds = ("train", "gauge_train", "further.second.train", "further.third.train")
+    colour_only = ("further.fourth.train", "grey.train", "grey.gauge_train")
 
     def trained(folder, experiment, *settings):
-        each_round = [*rounds, "grey.train", "grey.gauge_train"] if experiment == "colour" else rounds
+        each_round = [*rounds, *colour_only] if experiment == "colour" else rounds
         short = [f"{each}.{key}=2" for each in each_round for key in ("steps", "batch_size", "warmup_steps")]
         common = [*TINY, *own_photos, *short, "sigmas=[25]", "crops_of_each_kind=0", "bulk=2", "device=cpu"]
         run("train", tmp_path / folder, f"experiment={experiment}", *common, *settings)
@@ -54,7 +55,7 @@ def test_the_rounds_give_the_same_model_in_one_run_as_in_several(run, own_photos
 
     grey = trained("grey", "grey", "rounds=[training,gauge]")
     first = trained("first", "colour", f"init={grey}", "rounds=[training,gauge]")
-    second = trained("second", "colour", f"init={first}", "rounds=[second,third]")
+    second = trained("second", "colour", f"init={first}", "rounds=[second,third,fourth]")
     first, second, whole = map(load_model, (first, second, trained("whole", "colour")))
     torch.testing.assert_close(second.state_dict(), whole.state_dict(), atol=0, rtol=0)
     torch.testing.assert_close(first.gauge.state_dict(), second.gauge.state_dict(), atol=0, rtol=0)
