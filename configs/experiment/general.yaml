@@ -99,6 +99,26 @@ further:
       <<: *later
       steps: 300
       learning_rate: 2e-4
+  sixth:
+    mix:
+      traced_scenes: 6
+      traced_redecorated: 42
+      traced_objects: 4
+      objects: 18
+      packets: 13
+      scenes: 7
+      posters: 10
+      measured: 0
+      takes: 1
+    crop: 192
+    views: 1120
+    solver_steps: 6
+    train:
+      <<: *later
+      steps: 2400
+      learning_rate: 5e-4
+      warmup_steps: 50
+      validate_every: 10000
   converged:
     solver_steps: 10
     train: {steps: 0}

@@ -7,15 +7,15 @@ kind: learned_shading
 from_shipped: true
 shipped: general
 data: {all_lights: true}
-mix: {objects: 20, measured: 15, recoloured: 35, repainted: 30, takes: 1}
+mix: {objects: 12, packets: 8, measured: 15, recoloured: 35, repainted: 30, takes: 1}
 crop: 160
 train:
-  steps: 600
+  steps: 1000
   batch_size: 4
   learning_rate: 5e-4
   weight_decay: 0.05
   momentum: 0.85
   log_every: 50
-  validate_every: 300
+  validate_every: 1000
   checkpoint_seconds: 60
   accelerate: true

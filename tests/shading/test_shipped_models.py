@@ -105,7 +105,7 @@ def test_general_on_the_mit_objects_that_it_never_saw(public_data):
         for fold in (1, 2)
         for pair in mit("test", public_data, fold=fold)
     ]
-    assert torch.stack(scores).mean() < 0.025
+    assert torch.stack(scores).mean() < 0.024
 
 
 def test_general_on_path_traced_rooms(public_data):
@@ -116,7 +116,7 @@ def test_general_on_path_traced_rooms(public_data):
         )
         errors.append(albedo_errors(decompose(photo, linear=True).albedo, albedo, mask[:1] > 0))
     grey, hue = torch.tensor(errors).mean(0)
-    assert grey < 0.58 and hue < 0.195
+    assert grey < 0.56 and hue < 0.195
 
 
 def test_document_on_photographed_pages(public_data):
