@@ -11,9 +11,10 @@ from intrinsic_torch.devices import cache_sized, full_precision
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.attention import attention
 
-SAMPLES_AT_ONCE = 32768
 # Attention kernels share out their backward pass by sequence, so one long sequence would run on one core.
-_SEQUENCE_LENGTH = 1024
+# It is no power of two, since rows that far apart would compete for the same lines of the cache.
+_SEQUENCE_LENGTH = 1008
+SAMPLES_AT_ONCE = 32 * _SEQUENCE_LENGTH
 
 
 class ExpertBoost(nn.Module):
@@ -95,25 +96,18 @@ class ExpertBoost(nn.Module):
             / self.bandwidth
         )
         table = torch.cat([self.coefficients, self.alpha.square()[..., None]], 2)
-        values = table.view(len(table), len(keys), -1).transpose(0, 1)
-        # Fused kernels want one head size for queries, keys and values, and a multiple of 8.
-        head = -(-max(keys.shape[2], values.shape[2]) // 8) * 8
-        return F.pad(keys, (0, head - keys.shape[2])), F.pad(values, (0, head - values.shape[2])).contiguous()
+        return keys, table.view(len(table), len(keys), -1).transpose(0, 1).contiguous()
 
     def _regress_piece(
         self, descriptors: Tensor, regressors: Tensor, keys: Tensor, values: Tensor, length: int
     ) -> tuple[Tensor, Tensor]:
-        count, (groups, _, head) = descriptors.shape[0], keys.shape
+        count = descriptors.shape[0]
         _, outputs, terms = self.coefficients.shape
-        # Padding with ones supplies the query's 1; the keys are zero beyond it.
-        queries = F.pad(descriptors, (0, head - descriptors.shape[1], 0, -count % length), value=1.0)
-        queries = queries.view(-1, 1, length, head).expand(-1, groups, -1, -1)
-        keys, values = (each.expand(queries.shape[0], -1, -1, -1) for each in (keys, values))
-        blended = attention(queries, keys, values)
+        queries = F.pad(descriptors, (0, 1, 0, -count % length), value=1.0)
+        blended = attention(queries.view(-1, 1, length, keys.shape[2]), keys[None], values[None])
 
         # Samples go last within each sequence, so that the products below run along contiguous memory.
-        blended = blended.mT[:, :, : outputs // groups * (terms + 1)].contiguous()
-        blended = blended.view(-1, 1, outputs, terms + 1, length)
+        blended = blended.mT.contiguous().view(-1, 1, outputs, terms + 1, length)
         slopes, constants, weights = blended.split([terms - 1, 1, 1], 3)
         channels = regressors.shape[1]
         if count % length:
