@@ -55,7 +55,7 @@ further:
       steps: 8000
       validate_every: 8000
   fourth:
-    noise:
+    noise: &cameras
       white: 0.24
       camera: 0.12
       in_camera: 0.16
@@ -63,7 +63,9 @@ further:
       overlaid: 0.11
       photons: 0.025
       microscope: 0.015
+      few_photons: 0
       grain: 0.02
+      compressed: 0
       banding: 0.02
       hot_pixels: 0.01
       uneven: 0.015
@@ -73,7 +75,7 @@ further:
       colour_screens: 0.015
       monochrome: 0.01
       graphics: 0.1
-    train:
+    train: &late
       steps: 7000
       batch_size: 12
       learning_rate: 0.0005
@@ -85,3 +87,11 @@ further:
       validate_every: 100000
       checkpoint_seconds: 60
       accelerate: true
+  fifth:
+    noise:
+      <<: *cameras
+      grain: 0.03
+    train:
+      <<: *late
+      steps: 8000
+      learning_rate: 0.0004

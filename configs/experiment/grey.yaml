@@ -71,3 +71,33 @@ further:
       validate_every: 10400
       checkpoint_seconds: 60
       accelerate: true
+  fourth:
+    noise:
+      white: 0.44
+      camera: 0.10
+      real: 0.03
+      overlaid: 0.03
+      photons: 0.10
+      microscope: 0.11
+      few_photons: 0.01
+      grain: 0.035
+      compressed: 0.02
+      banding: 0.025
+      hot_pixels: 0.015
+      uneven: 0.03
+      stars: 0.02
+      none: 0.025
+      rulings: 0.01
+      graphics: 0.1
+    train:
+      steps: 9000
+      batch_size: 12
+      learning_rate: 0.0005
+      weight_decay: 0.05
+      momentum: 0.85
+      expert_speed: 2
+      warmup_steps: 100
+      log_every: 200
+      validate_every: 100000
+      checkpoint_seconds: 60
+      accelerate: true

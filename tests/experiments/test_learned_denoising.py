@@ -43,8 +43,8 @@ def test_the_gauge_trains_further_by_itself(run, own_photos, curve, tmp_path):
 
 
 def test_the_rounds_give_the_same_model_in_one_run_as_in_several(run, own_photos, tmp_path):
-    rounds = ("train", "gauge_train", "further.second.train", "further.third.train")
-    colour_only = ("further.fourth.train", "grey.train", "grey.gauge_train")
+    rounds = ("train", "gauge_train", *(f"further.{name}.train" for name in ("second", "third", "fourth")))
+    colour_only = ("further.fifth.train", "grey.train", "grey.gauge_train")
 
     def trained(folder, experiment, *settings):
         each_round = [*rounds, *colour_only] if experiment == "colour" else rounds
@@ -55,7 +55,7 @@ def test_the_rounds_give_the_same_model_in_one_run_as_in_several(run, own_photos
 
     grey = trained("grey", "grey", "rounds=[training,gauge]")
     first = trained("first", "colour", f"init={grey}", "rounds=[training,gauge]")
-    second = trained("second", "colour", f"init={first}", "rounds=[second,third,fourth]")
+    second = trained("second", "colour", f"init={first}", "rounds=[second,third,fourth,fifth]")
     first, second, whole = map(load_model, (first, second, trained("whole", "colour")))
     torch.testing.assert_close(second.state_dict(), whole.state_dict(), atol=0, rtol=0)
     torch.testing.assert_close(first.gauge.state_dict(), second.gauge.state_dict(), atol=0, rtol=0)
@@ -64,7 +64,7 @@ def test_the_rounds_give_the_same_model_in_one_run_as_in_several(run, own_photos
 
 def test_an_unknown_round_is_refused_with_the_choices(tmp_path, capsys):
     assert main("train", ["experiment=grey", "rounds=[tenth]", f"hydra.run.dir={tmp_path}"]) == 1
-    assert "there is no tenth; choose from training, gauge, second, third" in capsys.readouterr().err
+    assert "there is no tenth; choose from training, gauge, second, third, fourth" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("setting", ["train.momentum=1", "train.expert_speed=0", "stage.feature_gain=0"])
