@@ -17,8 +17,8 @@ FEW_KEYS = 64
 def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """`softmax(queries keysᵀ) values`, each `(B, heads, rows, size)`.
 
-    Queries may be shared by the heads, and keys and values by the batch. The gates of many keys are
-    stored only where the fused kernel cannot serve.
+    Queries and values may be shared by the heads, and keys and values by the batch. The gates of many
+    keys are stored only where the fused kernel cannot serve.
     """
     inputs = (queries, keys, values)
     if torch.compiler.is_compiling():

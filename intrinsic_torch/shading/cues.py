@@ -71,10 +71,10 @@ def _among_its_hue(opponents: Tensor, known: Tensor) -> Tensor:
     own, theirs = planes[:, :4].flatten(2).mT[:, None] / reach, witnesses[..., :4] / reach
 
     # These products are minus half the squared distances. The last key and value stand for no witness.
-    queries = F.pad(torch.cat([own, -own.square().sum(3, keepdim=True) / 2], 3), (0, 3), value=1.0)
+    queries = F.pad(torch.cat([own, -own.square().sum(3, keepdim=True) / 2], 3), (0, 1), value=1.0)
     offsets = 30 * (witnesses[..., 5:] - 1) - theirs.square().sum(3, keepdim=True) / 2 - _NO_WITNESS
-    keys = F.pad(torch.cat([theirs, torch.ones_like(offsets), offsets], 3), (0, 2, 0, 1))
-    values = F.pad(F.pad(witnesses[..., 4:5], (0, 1), value=1.0), (0, 6, 0, 1)).expand_as(keys)
+    keys = F.pad(torch.cat([theirs, torch.ones_like(offsets), offsets], 3), (0, 0, 0, 1))
+    values = F.pad(F.pad(witnesses[..., 4:5], (0, 1), value=1.0), (0, 0, 0, 1))
     with torch.autocast(opponents.device.type, enabled=False):
-        blend = attention(queries, keys, values.contiguous()).unflatten(2, (height, width))
+        blend = attention(queries, keys, values).unflatten(2, (height, width))
     return 1.5 * (opponents[:, :1] * blend[..., 1] - blend[..., 0])
