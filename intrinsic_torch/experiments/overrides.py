@@ -6,7 +6,15 @@ import shlex
 from hydra.core.override_parser.types import Quote, QuotedString
 
 _GROUPS = {"experiment", "data"}
-_PATHS = {"data.root", "data.photos", "init", "checkpoint", "hydra.run.dir", "hydra.sweep.dir"}
+_PATHS = {
+    "data.root",
+    "data.photos",
+    "init",
+    "network_from",
+    "checkpoint",
+    "hydra.run.dir",
+    "hydra.sweep.dir",
+}
 
 
 def for_hydra(override: str, sweep: bool = False) -> str:

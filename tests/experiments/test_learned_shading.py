@@ -87,6 +87,17 @@ def test_a_round_of_no_steps_changes_the_solver_alone(run, tmp_path, data):
     assert [each.stages[-1].solver.steps for each in models] == [6, 10]
 
 
+@pytest.mark.parametrize("variant", ["fine.n_experts=1", "fine.weighted=false", "fine.filters=pixel"])
+def test_a_variant_takes_a_trained_network_and_new_experts(run, tmp_path, data, variant):
+    run("train", tmp_path / "first", *FROM_SCRATCH, *data, "train.steps=2")
+    settings = [variant, f"network_from={tmp_path}/first/model.safetensors", "seed=1", "train.steps=0"]
+    run("train", tmp_path / "variant", *FROM_SCRATCH, *data, *settings)
+    trained, new = weights(tmp_path / "first"), weights(tmp_path / "variant")
+    kept = {name for name in trained if torch.equal(trained[name], new[name])}
+    assert kept >= {name for name in trained if ".descriptor." in name} != set()
+    assert "stages.0.experts.coefficients" not in kept
+
+
 def test_workers_that_take_turns_at_the_pictures_match_one_process(run, tmp_path, data):
     settings = [*FROM_SCRATCH, *data, "bulk=2", "train.steps=7", "train.learning_rate=0.003", "device=cpu"]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
@@ -105,6 +116,7 @@ def test_workers_that_take_turns_at_the_pictures_match_one_process(run, tmp_path
         ("train", ["experiment=document", "data=paper"], "never see"),
         ("train", ["experiment=general_mit", "data=generated"], "no measured examples"),
         ("train", ["experiment=general", "rounds=[tenth]"], "there is no tenth"),
+        ("train", ["experiment=general_ablation", "fine.features=7"], "another network"),
         ("train", ["experiment=document", "mix.traced_scenes=1"], "add data=renders"),
         ("train", ["experiment=general", "data=renders", "data.root=."], "no view is there"),
     ],

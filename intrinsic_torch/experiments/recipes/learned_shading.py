@@ -57,6 +57,8 @@ class Config(Round, ExperimentConfig):
     shipped: str | None = None
     # Without `init`, start from the shipped model, not from scratch.
     from_shipped: bool = False
+    # A new model's fine stage takes this model's network, and has new experts.
+    network_from: str | None = None
     coarse: StageLayout | None = None
     fine: StageLayout = field(default_factory=StageLayout)
     # How many planes of cues the network is handed beside the picture.
@@ -144,7 +146,17 @@ def _new_model(config: Config) -> Pipeline:
         alpha = stage.experts.alpha.normal_(std=0.4).exp_()
         for index, each in enumerate(stage.bank.filters):
             alpha[:, index] *= 1 if each.ignores_constant else 0.2
+    if config.network_from is not None:
+        _copy_network(config.network_from, model)
     return model
+
+
+def _copy_network(source: str, model: Pipeline) -> None:
+    trained = load_model(source, "shading").stages[-1].descriptor.state_dict()
+    try:
+        model.stages[-1].descriptor.load_state_dict(trained)
+    except RuntimeError as error:
+        raise InputError(f"network_from: {source} has another network than `fine` describes") from error
 
 
 def _pictures(data: DataConfig, settings: Round, device: torch.device, split: str) -> Sampler:
