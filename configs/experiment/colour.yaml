@@ -55,7 +55,7 @@ further:
       steps: 8000
       validate_every: 8000
   fourth:
-    # The zeros keep out kinds that the grey round of this name would hand down.
+    # The zeros keep out kinds that the grey rounds of these names would hand down.
     noise: &cameras
       white: 0.24
       camera: 0.12

@@ -72,7 +72,7 @@ further:
       checkpoint_seconds: 60
       accelerate: true
   fourth:
-    noise:
+    noise: &late_noise
       white: 0.44
       camera: 0.10
       real: 0.03
@@ -89,7 +89,7 @@ further:
       none: 0.025
       rulings: 0.01
       graphics: 0.1
-    train:
+    train: &late
       steps: 9000
       batch_size: 12
       learning_rate: 0.0005
@@ -101,3 +101,9 @@ further:
       validate_every: 100000
       checkpoint_seconds: 60
       accelerate: true
+  fifth:
+    noise: *late_noise
+    train:
+      <<: *late
+      steps: 10000
+      learning_rate: 0.0004

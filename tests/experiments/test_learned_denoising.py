@@ -43,8 +43,9 @@ def test_the_gauge_trains_further_by_itself(run, own_photos, curve, tmp_path):
 
 
 def test_the_rounds_give_the_same_model_in_one_run_as_in_several(run, own_photos, tmp_path):
-    rounds = ("train", "gauge_train", *(f"further.{name}.train" for name in ("second", "third", "fourth")))
-    colour_only = ("further.fifth.train", "grey.train", "grey.gauge_train")
+    further = ("second", "third", "fourth", "fifth")
+    rounds = ("train", "gauge_train", *(f"further.{name}.train" for name in further))
+    colour_only = ("grey.train", "grey.gauge_train")
 
     def trained(folder, experiment, *settings):
         each_round = [*rounds, *colour_only] if experiment == "colour" else rounds
