@@ -76,23 +76,11 @@ further:
       colour_screens: 0.015
       monochrome: 0.01
       graphics: 0.1
-    train: &late
+    train:
       steps: 7000
-      batch_size: 12
-      learning_rate: 0.0005
-      weight_decay: 0.05
-      momentum: 0.85
-      expert_speed: 2
-      warmup_steps: 100
-      log_every: 200
-      validate_every: 100000
-      checkpoint_seconds: 60
-      accelerate: true
   fifth:
     noise:
       <<: *cameras
       grain: 0.03
     train:
-      <<: *late
       steps: 8000
-      learning_rate: 0.0004
