@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tqdm import tqdm
-
+from intrinsic_torch.downloads import downloaded
 from intrinsic_torch.errors import InputError
 
 
@@ -53,20 +52,5 @@ class PublicSet:
         return folder
 
     def _download(self, files: list[str]) -> Path:
-        import pooch  # only needed without a local copy
-
-        pooch.get_logger().setLevel("WARNING")  # one progress bar, not a line for each file
-        cache = pooch.create(pooch.os_cache("intrinsic-torch"), self.url, env="INTRINSIC_TORCH_DATA")
-        folder = cache.abspath / self.name
-        store = pooch.create(folder, self.url, registry=self.registry)
-        for name in tqdm(files, desc=f"Fetching {self.name}", unit="file", delay=1, leave=False):
-            try:
-                store.fetch(name)
-            except ValueError as error:
-                raise InputError(f"{self.url}{name}: the download does not match its checksum") from error
-            except OSError as error:
-                raise InputError(
-                    f"cannot download {self.url}{name} ({type(error).__name__}): "
-                    f"put the {self.name} files in {folder}, or name their folder with data.root=DIR"
-                ) from error
-        return folder
+        checksums = {name: self.registry[name] for name in files}
+        return downloaded(self.name, self.url, checksums, ", or name their folder with data.root=DIR")
