@@ -23,6 +23,7 @@ from intrinsic_torch.experiments.recipes.learned_shading import PAGE_BASELINES
 from intrinsic_torch.experiments.scoring import ShadingEstimator, clean_page
 from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.io.images import write_image
+from intrinsic_torch.models import shipped_models
 from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.metrics import albedo_errors, lmse
 from intrinsic_torch.shading.page_scores import page_psnr
@@ -39,6 +40,11 @@ def comparisons(settings: Settings) -> Iterator[Comparison]:
     yield from _photos(settings)
 
 
+def _scene_models(settings: Settings) -> list[str]:
+    """Only a run on the public data downloads what `guided` needs."""
+    return ["general", "guided"] if settings.data and not settings.quick else ["general"]
+
+
 def _objects(settings: Settings) -> Comparison:
     if settings.data is None or settings.quick:
         case, count = "generated scenes", 1 if settings.quick else 8
@@ -52,7 +58,7 @@ def _objects(settings: Settings) -> Comparison:
 
     albedos = [pair.albedo if pair.albedo is not None else pair.observed / pair.target for pair in pairs]
     examples = [(pair.as_batch(), albedo[None]) for pair, albedo in zip(pairs, albedos, strict=True)]
-    methods = {"general": _shipped("general"), "colour Retinex": retinex}
+    methods = {name: _shipped(name) for name in _scene_models(settings)} | {"colour Retinex": retinex}
     return Comparison(
         "decompose", case, _contenders(methods, examples, judge, "LMSE {:.4f}", settings.device)
     )
@@ -70,6 +76,7 @@ def _rooms(root: Path, device: torch.device) -> Comparison:
 
     methods: dict[str, Callable[[Tensor], Tensor]] = {
         "general": lambda photo: decompose(photo, linear=True).albedo,
+        "guided": lambda photo: decompose(photo, linear=True, model="guided").albedo,
         "a constant albedo": torch.ones_like,
         "the photo itself": torch.clone,
     }
@@ -107,7 +114,12 @@ def _photos(settings: Settings) -> Iterator[Comparison]:
             write_image(file := Path(folder, "photo.jpg"), pixels)
             options = ("-o", Path(folder, "parts"), "--overwrite", "--device", settings.device)
             contenders = [
-                Contender("Python", partial(decompose, pixels, device=settings.device)),
+                *(
+                    Contender(
+                        f"Python, {name}", partial(decompose, pixels, model=name, device=settings.device)
+                    )
+                    for name in _scene_models(settings)
+                ),
                 Contender("command line, JPEG to two PNGs", command("decompose", file, *options)),
             ]
             yield Comparison("decompose", f"{height * width / 1e6:.2g} megapixels", contenders)
@@ -133,7 +145,8 @@ def _contenders(
         scores = (judge(shading, *example) for shading, example in zip(shadings, examples, strict=True))
         return wording.format(fmean(map(float, scores)))
 
+    ours = shipped_models()
     return [
-        Contender(name, partial(run, method), quality, peer=index > 0, items=len(examples))
-        for index, (name, method) in enumerate(methods.items())
+        Contender(name, partial(run, method), quality, peer=name not in ours, items=len(examples))
+        for name, method in methods.items()
     ]

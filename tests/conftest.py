@@ -5,6 +5,9 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from intrinsic_torch.errors import InputError
+from intrinsic_torch.experts.backbone import backbone_file
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -37,6 +40,17 @@ def public_data():
     folder = Path(os.environ["INTRINSIC_TEST_DATA"]).resolve()
     assert folder.is_dir(), f"INTRINSIC_TEST_DATA names {folder}, which is no folder"
     return folder
+
+
+@pytest.fixture(scope="session")
+def backbone():
+    """The pretrained backbone, which is downloaded once."""
+    try:
+        return backbone_file()
+    except InputError as error:
+        if "cannot download" not in str(error):
+            raise
+        pytest.skip(str(error))
 
 
 @pytest.fixture(autouse=True)

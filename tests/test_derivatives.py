@@ -9,6 +9,7 @@ from torch.autograd import gradcheck, gradgradcheck
 
 import intrinsic_torch as it
 from intrinsic_torch import models
+from intrinsic_torch.experts import backbone
 from intrinsic_torch.shading import api
 
 CALLS = {
@@ -17,8 +18,18 @@ CALLS = {
     "denoise, grey and stretched": lambda image: 20 * it.denoise(image[:1] / 20),
     "denoise, paper's kind": lambda image: it.denoise(image[:1], model="denoise_small"),
     "general": lambda image: it.decompose(image).shading,
+    "guided": lambda image: it.decompose(image, model="guided").shading,
     "document": lambda image: it.decompose(image, model="document").albedo,
 }
+
+
+@pytest.fixture(params=CALLS)
+def name(request, monkeypatch):
+    if request.param == "guided":
+        request.getfixturevalue("backbone")
+        monkeypatch.setattr(backbone, "_FEWEST_PATCHES", 9)  # for speed
+        backbone.backbone_weights.cache_clear()
+    return request.param
 
 
 def photo(dtype=torch.float64):
@@ -37,7 +48,6 @@ def projected(call, image):
     return function
 
 
-@pytest.mark.parametrize("name", CALLS)
 def test_first_and_second_derivatives_and_forward_mode_are_those_of_the_result(name):
     function, start = projected(CALLS[name], photo()), torch.zeros(2, dtype=torch.float64, requires_grad=True)
     # The paper's kind solves to a tolerance, and is as exact as that.
@@ -46,7 +56,6 @@ def test_first_and_second_derivatives_and_forward_mode_are_those_of_the_result(n
     assert gradgradcheck(function, start, check_undefined_grad=False, **tolerance)
 
 
-@pytest.mark.parametrize("name", CALLS)
 def test_torch_func_agrees_with_autograd_even_when_it_loads_the_model(name):
     models._cached_model.cache_clear()
     call, images = CALLS[name], torch.stack([photo(), photo().flip(2) * 0.8])
@@ -84,7 +93,6 @@ def test_sigma_can_be_learned(per_pixel):
     assert gradcheck(function, sigma, check_forward_ad=True) and gradgradcheck(function, sigma)
 
 
-@pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("level", [0.0, 0.5])
 def test_a_blank_picture_has_a_finite_gradient(name, level):
     image = torch.full((3, 12, 12), level, requires_grad=True)

@@ -53,12 +53,15 @@ class Task(ABC):
 def preload_model(model: str | None, purpose: str, device: str) -> None:
     """For `Task.prepare`: import torch, check the device and load the model, if one is named."""
     with _quick_start():
+        import torch
+
         from intrinsic_torch.devices import resolve_device
+        from intrinsic_torch.experts.backbone import backbone_weights
         from intrinsic_torch.models import model_for
 
         found = resolve_device(device)
-        if model is not None:
-            model_for(model, purpose, found)
+        if model is not None and model_for(model, purpose, found).architecture.stages[-1].guide_width:
+            backbone_weights(found, torch.float32)
 
 
 @contextmanager

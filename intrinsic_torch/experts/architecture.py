@@ -10,6 +10,9 @@ from intrinsic_torch.solver.strategies import PRECONDITIONERS
 
 TASKS = ("denoise", "shading")
 DESCRIPTORS = ("basic", "multiscale", "learned")
+GUIDE_WIDTHS = (0, 32, 64, 128, 256)
+GUIDED_LEVEL = 2
+"""A guide joins the network at an eighth of the picture's size."""
 
 
 @dataclass
@@ -36,6 +39,8 @@ class StageLayout:
     refined_regressors: bool = True
     # The network's features start this many times larger than the image. Near 1 in size, they train best.
     feature_gain: float = 1.0
+    # Above 0, a shading network has a guide this wide, which reads a downloaded backbone.
+    guide_width: int = 0
 
     def __post_init__(self) -> None:
         _require_choice("descriptor", self.descriptor, DESCRIPTORS)
@@ -58,6 +63,10 @@ class StageLayout:
         for width, blocks in zip(self.widths, self.blocks, strict=True):
             _require_count("widths", width, 1, 1024)
             _require_count("blocks", blocks, 0, 32)
+        _require_count("guide_width", self.guide_width, 0, max(GUIDE_WIDTHS))
+        _require_choice("guide_width", self.guide_width, GUIDE_WIDTHS)
+        if self.guide_width and (self.descriptor != "learned" or len(self.widths) <= GUIDED_LEVEL):
+            raise InputError(f"guide_width needs a learned descriptor with over {GUIDED_LEVEL} widths")
 
 
 @dataclass
@@ -96,6 +105,8 @@ class Architecture:
             raise InputError(f"a model's sigma must lie between 0 and 1; got {self.sigma!r:.40}")
         if self.channels != 1 and any(stage.descriptor != "learned" for stage in self.stages):
             raise InputError("patch descriptors work in grey: set channels to 1")
+        if any(stage.guide_width for stage in self.stages) and (self.task, self.channels) != ("shading", 3):
+            raise InputError("guide_width: only a shading model in colour can have a guide")
 
     @classmethod
     def from_dict(cls, description: Any) -> "Architecture":

@@ -14,7 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from intrinsic_torch.devices import cache_sized
-from intrinsic_torch.experts.architecture import StageLayout
+from intrinsic_torch.experts.architecture import GUIDED_LEVEL, StageLayout
+from intrinsic_torch.experts.guide import Guide
 from intrinsic_torch.experts.mixture import SAMPLES_AT_ONCE
 from intrinsic_torch.experts.patches import extract_patches, patch_size
 from intrinsic_torch.experts.quantised import Residual
@@ -101,6 +102,7 @@ class LearnedDescriptor(nn.Module):
         self.to_regressors = (
             nn.Conv2d(widths[0], regressors, 1, bias=False) if layout.refined_regressors else None
         )
+        self.guide = Guide(widths[GUIDED_LEVEL], layout.guide_width) if layout.guide_width else None
 
     def forward(self, pictures: Tensor, context: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
         planes = F.pixel_unshuffle(pictures, 2)
@@ -108,7 +110,7 @@ class LearnedDescriptor(nn.Module):
         if context is not None:
             planes = torch.cat([planes, _at_half_size(context, pictures)], 1)
         planes = channels_last(F.pad(planes, (1, 1, 1, 1), mode="replicate"))
-        features = self._level(self.entry(planes * self.gain), 0)
+        features = self._level(self.entry(planes * self.gain), 0, pictures)
         filters = self._zero_mean_filters()
         for band, pixels in _bands(features, planes[:, :count]):
             regressors = F.conv2d(pixels, filters)
@@ -129,10 +131,12 @@ class LearnedDescriptor(nn.Module):
             nn.init.kaiming_uniform_(layer.weight, nonlinearity="linear")
             layer.bias.zero_()
 
-    def _level(self, features: Tensor, level: int) -> Tensor:
+    def _level(self, features: Tensor, level: int, pictures: Tensor) -> Tensor:
         features = self.descent[level](features)
+        if self.guide is not None and level == GUIDED_LEVEL:
+            features = channels_last(self.guide(features, pictures[:, :3]))
         if level < len(self.shrink):
-            coarse = self._level(self.shrink[level](features), level + 1)
+            coarse = self._level(self.shrink[level](features), level + 1, pictures)
             features = _add_spread(features, self.grow[level](coarse))
         return self.ascent[level](features)
 

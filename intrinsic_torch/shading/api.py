@@ -49,8 +49,9 @@ def decompose(
 
     `image` is a NumPy array `(H, W[, C])` or a tensor `([B,] C, H, W)`, read as sRGB unless `linear`.
     Only pixels inside `mask`, and not transparent, inform the estimate. `model` is "general" for
-    objects and scenes, "document" for pages, or a model file. The work is done on `device`: by default
-    a tensor's own, or for an array the best there is. Tensors keep their device and their gradient.
+    objects and scenes, "guided" for the same with a downloaded backbone, "document" for pages,
+    or a model file. The work is done on `device`: by default a tensor's own, or for an array the best
+    there is. Tensors keep their device and their gradient.
     """
     unpacked = unpack(image, dtype_for(model, image))
     device = device_for(image, model, device)

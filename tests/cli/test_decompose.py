@@ -1,3 +1,4 @@
+import socket
 from pathlib import Path
 
 import imagecodecs
@@ -9,6 +10,7 @@ from PIL import Image
 from skimage import data
 
 import intrinsic_torch as it
+from intrinsic_torch.experts import backbone
 from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.io.images import read_image, write_image
 from intrinsic_torch.io.picture import Metadata, Picture, convert_depth
@@ -177,3 +179,18 @@ def test_relighting_by_nothing_gives_any_file_back(command, clean, name, dtype, 
     before, after = read_image(name), read_image(f"b{name}")
     np.testing.assert_allclose(after.pixels, before.pixels, 1e-5, strict=True)
     assert after.metadata == before.metadata
+
+
+def test_a_backbone_that_cannot_be_downloaded_stops_the_run_with_one_message(command, tmp_path, monkeypatch):
+    for name in "ab":
+        write_image(f"{name}.png", data.coffee()[:32, :32])
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(backbone, "_URL", f"http://127.0.0.1:{unanswered.getsockname()[1]}/")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("INTRINSIC_TORCH_DATA", str(tmp_path / "cache"))
+        backbone.backbone_weights.cache_clear()
+        code, lines = command("decompose a.png b.png -o out --model guided")
+        assert code == 1 and len(lines) == 1 and str(tmp_path / "cache" / "dinov2-small") in lines[0]
+        assert not list(Path().glob("out/*"))
+        assert command("decompose a.png -o out")[0] == 0

@@ -98,6 +98,20 @@ def test_a_variant_takes_a_trained_network_and_new_experts(run, tmp_path, data, 
     assert "stages.0.experts.coefficients" not in kept
 
 
+def test_a_new_guide_changes_nothing_until_it_has_learned(run, tmp_path, data, backbone):
+    settings = ["experiment=shading_finetune", *data, "crop=48", "add_guide=32", "train.batch_size=2"]
+    new = run("train", tmp_path / "new", *settings, "train.steps=0")
+    assert new["model"]["mse"] == pytest.approx(new["before"]["mse"], rel=1e-4)
+    plain = run("train", tmp_path / "plain", *settings, "add_guide=0", "train.steps=0")
+    assert new["model"]["mse"] == pytest.approx(plain["model"]["mse"], rel=1e-4)
+    run("train", tmp_path / "trained", *settings, "train.steps=3")
+    outputs = (
+        weights(tmp_path / each)["stages.0.descriptor.guide.to_network.weight"] for each in ("new", "trained")
+    )
+    assert [bool(each.any()) for each in outputs] == [False, True]
+    assert (tmp_path / "trained/model.safetensors").stat().st_size < 5e6  # without the backbone
+
+
 def test_workers_that_take_turns_at_the_pictures_match_one_process(run, tmp_path, data):
     settings = [*FROM_SCRATCH, *data, "bulk=2", "train.steps=7", "train.learning_rate=0.003", "device=cpu"]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]

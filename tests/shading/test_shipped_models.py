@@ -27,6 +27,13 @@ def shadow(height, width, depth=0.35):
     return 1 - (1 - depth) * torch.sigmoid(across / 4)
 
 
+@pytest.fixture(params=["general", "guided"])
+def scene_model(request):
+    if request.param == "guided":
+        request.getfixturevalue("backbone")
+    return request.param
+
+
 def test_a_real_page_comes_out_white_with_its_ink():
     photo, page = linear(data.page())[0].numpy(), decompose(data.page(), model="document").albedo
     dim, bright = np.s_[40:130, :60], np.s_[40:130, -60:]
@@ -50,10 +57,13 @@ def test_a_shadow_goes_and_highlighter_and_a_figure_stay(device):
 
 
 @pytest.mark.parametrize("photo", [data.coffee, data.chelsea, data.brick])
-def test_a_shadow_laid_over_a_photo_ends_up_in_the_shading(photo):
+def test_a_shadow_laid_over_a_photo_ends_up_in_the_shading(photo, scene_model):
     image = linear(photo())[:, :300, :400]
     cast = shadow(300, 400)
-    plain, shaded = (decompose(each, linear=True).shading.mean(0).log() for each in (image, image * cast))
+    plain, shaded = (
+        decompose(each, linear=True, model=scene_model).shading.mean(0).log()
+        for each in (image, image * cast)
+    )
     assert (shaded - plain - cast.log()).std() < 0.5 * cast.log().std()
 
 
@@ -99,24 +109,27 @@ def test_a_black_or_blown_patch_leaves_at_most_a_faint_halo_on_a_wall(value):
     assert (beside / far).item() == pytest.approx(1, abs=0.08)
 
 
-def test_general_on_the_mit_objects_that_it_never_saw(public_data):
+def test_the_mit_objects_that_no_model_saw(public_data, scene_model):
     scores = [
-        lmse(*decompose(pair.observed, pair.mask, linear=True), pair.target, pair.albedo, pair.mask)
+        lmse(*decompose(pair.observed, pair.mask, True, scene_model), pair.target, pair.albedo, pair.mask)
         for fold in (1, 2)
         for pair in mit("test", public_data, fold=fold)
     ]
-    assert torch.stack(scores).mean() < 0.024
+    assert torch.stack(scores).mean() < {"general": 0.024, "guided": 0.0155}[scene_model]
 
 
-def test_general_on_path_traced_rooms(public_data):
+def test_path_traced_rooms(public_data, scene_model):
     errors = []
     for room in (public_data / "shading" / "rooms").iterdir():
         photo, albedo, mask = (
             srgb_to_linear(read_pixels(room / f"{name}.png")) for name in ("photo", "albedo", "mask")
         )
-        errors.append(albedo_errors(decompose(photo, linear=True).albedo, albedo, mask[:1] > 0))
+        errors.append(
+            albedo_errors(decompose(photo, linear=True, model=scene_model).albedo, albedo, mask[:1] > 0)
+        )
     grey, hue = torch.tensor(errors).mean(0)
-    assert grey < 0.56 and hue < 0.195
+    most_grey, most_hue = {"general": (0.56, 0.195), "guided": (0.58, 0.175)}[scene_model]
+    assert grey < most_grey and hue < most_hue
 
 
 def test_document_on_photographed_pages(public_data):

@@ -39,7 +39,8 @@ def add_command(commands: Any) -> None:
         "--model",
         default="general",
         metavar="M",
-        help="general (default) for objects and scenes, document for pages, or a model file",
+        help="general (default) for objects and scenes; guided, which is slower, mostly better and "
+        "downloads 88 MB once; document for pages; or a model file",
     )
     parser.add_argument(
         "--mask",

@@ -21,7 +21,7 @@ from intrinsic_torch.experiments.fitting import chosen_rounds, fit, new_model, r
 from intrinsic_torch.experiments.run import Metrics, Run
 from intrinsic_torch.experiments.schema import ExperimentConfig
 from intrinsic_torch.experiments.scoring import ShadingEstimator, decomposer, score_pages, score_shading
-from intrinsic_torch.experts.architecture import Architecture, StageLayout
+from intrinsic_torch.experts.architecture import GUIDE_WIDTHS, Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.models import channels_last, load_model, save_model
 from intrinsic_torch.settings import bounded, one_of, positive
@@ -59,6 +59,8 @@ class Config(Round, ExperimentConfig):
     from_shipped: bool = False
     # A new model's fine stage takes this model's network, and has new experts.
     network_from: str | None = None
+    # A trained model that has no guide gains one this wide.
+    add_guide: int = one_of(0, GUIDE_WIDTHS)
     coarse: StageLayout | None = None
     fine: StageLayout = field(default_factory=StageLayout)
     # How many planes of cues the network is handed beside the picture.
@@ -87,6 +89,8 @@ def train(config: Config, run: Run) -> Metrics:
         model = load_model(start, "shading")
         if any(stage.descriptor != "learned" for stage in model.architecture.stages):
             raise InputError(f"{start}: a model of the paper's kind goes on training with experiment=shading")
+        if config.add_guide and not model.architecture.stages[-1].guide_width:
+            model = _with_guide(model, config.add_guide)
     model = channels_last(model.to(run.device).requires_grad_())
     validation = _pairs(config, "validation")
     score = score_pages if model.architecture.subject == "page" else score_shading
@@ -149,6 +153,14 @@ def _new_model(config: Config) -> Pipeline:
     if config.network_from is not None:
         _copy_network(config.network_from, model)
     return model
+
+
+def _with_guide(model: Pipeline, width: int) -> Pipeline:
+    """A model that gives the same results, until its new guide has learned."""
+    *earlier, last = model.architecture.stages
+    guided = Pipeline(replace(model.architecture, stages=[*earlier, replace(last, guide_width=width)]))
+    guided.load_state_dict(model.state_dict(), strict=False)
+    return guided
 
 
 def _copy_network(source: str, model: Pipeline) -> None:
