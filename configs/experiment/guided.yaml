@@ -5,7 +5,7 @@ defaults:
 
 kind: learned_shading
 shipped: guided
-init: general
+base: general
 add_guide: 128
 bulk: 6
 mix:

@@ -112,6 +112,15 @@ def test_a_new_guide_changes_nothing_until_it_has_learned(run, tmp_path, data, b
     assert (tmp_path / "trained/model.safetensors").stat().st_size < 5e6  # without the backbone
 
 
+def test_the_guided_experiment_starts_from_general_and_scores_guided(run, tmp_path, data, backbone):
+    run("train", tmp_path / "new", "experiment=guided", *data, "rounds=[converged]")
+    new, general = weights(tmp_path / "new"), load_model("general").state_dict()
+    assert len(new) > len(general) and all(torch.equal(new[name], general[name]) for name in general)
+    scores = run("evaluate", tmp_path / "scores", "experiment=guided", *data)
+    named = run("evaluate", tmp_path / "named", "experiment=guided", *data, "checkpoint=guided")
+    assert scores["model"] == named["model"]
+
+
 def test_workers_that_take_turns_at_the_pictures_match_one_process(run, tmp_path, data):
     settings = [*FROM_SCRATCH, *data, "bulk=2", "train.steps=7", "train.learning_rate=0.003", "device=cpu"]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]

@@ -57,6 +57,8 @@ class Config(Round, ExperimentConfig):
     shipped: str | None = None
     # Without `init`, start from the shipped model, not from scratch.
     from_shipped: bool = False
+    # Failing both, start from this other model. Unlike `init`, it leaves the experiment fit to `evaluate`.
+    base: str | None = None
     # A new model's fine stage takes this model's network, and has new experts.
     network_from: str | None = None
     # A trained model that has no guide gains one this wide.
@@ -82,7 +84,7 @@ def train(config: Config, run: Run) -> Metrics:
     if config.data.name == "documents":
         raise InputError("data: the documents set is for scoring; train on your own pairs with data=folder")
     chosen = chosen_rounds(["training"], config.further, config.rounds)
-    start = config.init or (config.shipped if config.from_shipped else None)
+    start = config.init or (config.shipped if config.from_shipped else config.base)
     if start is None:
         model = _new_model(config)
     else:
