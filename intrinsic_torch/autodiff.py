@@ -1,10 +1,21 @@
 """Seeing through forward mode and `torch.func`, whose tensors cannot be read or given to every kernel."""
 
 import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
+
+Made = TypeVar("Made")
+
+
+def untransformed(make: Callable[[], Made]) -> Made:
+    """For weights that outlive a call: the caller's transform or inference mode would mark them for good."""
+    with ThreadPoolExecutor(1) as pool:  # Each acts on one thread alone.
+        return pool.submit(make).result()
 
 
 def plain(tensor: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """Saving and loading pipelines, and finding the shipped ones by name."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TypeVar
 
 import torch
 
-from intrinsic_torch.autodiff import is_differentiated
+from intrinsic_torch.autodiff import is_differentiated, untransformed
 from intrinsic_torch.devices import resolve_device
 from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.architecture import Architecture
@@ -124,9 +123,7 @@ def model_for(
 def _cached_model(
     source: str | Path, task: str, device: torch.device, dtype: torch.dtype, file_version: object
 ) -> Pipeline:
-    # A caller's `torch.func` transform would wrap the weights, which outlive it. It acts on one thread alone.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(lambda: load_model(source, task, device).to(dtype)).result()
+    return untransformed(lambda: load_model(source, task, device).to(dtype))
 
 
 def _check_task(architecture: Architecture, task: str | None, name: object) -> None:

@@ -3,7 +3,6 @@
 Its pass is written out here, so that it has derivatives of every order and needs no further package.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
 
+from intrinsic_torch.autodiff import untransformed
 from intrinsic_torch.downloads import downloaded
 from intrinsic_torch.experts.attention import attention
 
@@ -32,12 +32,8 @@ def backbone_file() -> Path:
 
 @lru_cache(maxsize=2)
 def backbone_weights(device: torch.device, dtype: torch.dtype) -> Weights:
-    def read(file: Path) -> Weights:
-        return {name: each.to(device, dtype) for name, each in load_file(file).items()}
-
-    # A caller's transform or inference mode would mark the weights for good. Each acts on one thread alone.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(read, backbone_file()).result()
+    file = backbone_file()  # On this thread, so that Ctrl-C stops the download.
+    return untransformed(lambda: {name: each.to(device, dtype) for name, each in load_file(file).items()})
 
 
 def backbone_features(picture: Tensor) -> Tensor:
