@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from intrinsic_torch.data.renders import view_path
 from intrinsic_torch.data.synthetic.rendering.furniture import Piece
-from intrinsic_torch.data.synthetic.rendering.layouts import LAYOUTS
+from intrinsic_torch.data.synthetic.rendering.layouts import layout_kind
 from intrinsic_torch.data.synthetic.rendering.tracing import traced_views
 from intrinsic_torch.data.synthetic.rendering.workshop import Workshop
 from intrinsic_torch.data.synthetic.stock import make_stock
@@ -30,7 +30,7 @@ def render_folder(
     stock = make_stock(photos, torch.device("cpu"), sheets=24)
     with tqdm(total=views, unit="view", disable=None) as progress:
         for index, first in enumerate(range(0, views, VIEWS_OF_A_LAYOUT)):
-            build, count = LAYOUTS[index % len(LAYOUTS)], min(VIEWS_OF_A_LAYOUT, views - first)
+            build, count = layout_kind(index), min(VIEWS_OF_A_LAYOUT, views - first)
             paths = [view_path(folder, index, build.__name__, number) for number in range(count)]
             if not all(path.exists() for path in paths):
                 layout = build(Workshop((seed, index), pieces, stock))

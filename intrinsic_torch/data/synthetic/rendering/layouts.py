@@ -11,8 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from intrinsic_torch.data.synthetic.rendering import fixtures
 from intrinsic_torch.data.synthetic.rendering.surfaces import Finish, Surface, box, quads
 from intrinsic_torch.data.synthetic.rendering.workshop import Workshop
+
+_SIMPLE_LAYOUTS = 410
 
 
 class Viewpoint(NamedTuple):
@@ -53,10 +56,44 @@ class _Floor:
             self.taken.append((low, high))
             self.layout.surfaces += piece
 
+    def build_in(self, piece: list[Surface], turn: float = 0.0, takes_room: bool = True) -> None:
+        """Fixtures may meet one another."""
+        piece = [each.placed(0, turn) for each in piece]
+        self.layout.surfaces += piece
+        if takes_room:
+            self.taken.append(_bounds(piece))
+
 
 def room(shop: Workshop) -> Layout:
+    return _furnished(shop, shop.dice.uniform((3.2, 2.4, 3.2), (7, 3.6, 7)), lambda *_: None)
+
+
+def home(shop: Workshop) -> Layout:
+    """A longer room with fixtures, mostly divided, so that one paint is seen both lit and unlit."""
+    dice = shop.dice
+    size = dice.uniform((3, 2.4, 4.5), (6, 3.8, 9))
+
+    def fit_out(floor: _Floor, plaster: Finish, trim: Finish) -> None:
+        for side in range(4):
+            turn, (length, depth) = side * np.pi / 2, size[[0, 2]][:: 1 - 2 * (side % 2)]
+            choices = [fixtures.stairs, fixtures.panelling, fixtures.shelves] if side else [fixtures.curtains]
+            if shop.chance(0.55):
+                build = shop.pick(choices)
+                piece = [each.placed((0, 0, -depth / 2)) for each in build(shop, length, size[1], trim)]
+                floor.build_in(piece, turn, takes_room=build in (fixtures.stairs, fixtures.shelves))
+        if shop.chance(0.35):
+            floor.build_in(fixtures.beams(shop, size, shop.pick([plaster, trim])))
+        if shop.chance(0.7):
+            across = 0, 0, dice.uniform(-0.2, 0.2) * size[2]
+            for each in fixtures.partition(shop, size[0], size[1], plaster):
+                floor.build_in([each.placed(across)])
+
+    return _furnished(shop, size, fit_out)
+
+
+def _furnished(shop: Workshop, size: np.ndarray, fit_out: Callable[[_Floor, Finish, Finish], None]) -> Layout:
+    """`fit_out` is given the empty floor, the plaster and the trim."""
     dice, layout = shop.dice, Layout(nearest=1.0)
-    size = np.array([dice.uniform(3.2, 7), dice.uniform(2.4, 3.6), dice.uniform(3.2, 7)])
     x, y, z = np.diag(size)
     flooring = shop.paving() if shop.chance(0.7) else shop.pick([shop.paint, shop.patterned])()
     corner = -(x + z) / 2
@@ -65,6 +102,7 @@ def room(shop: Workshop) -> Layout:
         quads(corner + y, x, z, shop.plaster()),
     ]
     floor, plaster, trim = _Floor(layout), shop.plaster(), shop.pick([shop.plaster, shop.wood])()
+    fit_out(floor, plaster, trim)
     for side in range(4):
         turn, (length, depth) = side * np.pi / 2, size[[0, 2]][:: 1 - 2 * (side % 2)]
         finish = plaster if shop.chance(0.7) else shop.pick([shop.paint, shop.patterned, shop.paving])(0.1)
@@ -237,8 +275,11 @@ def close_up(shop: Workshop) -> Layout:
     return layout
 
 
-LAYOUTS = (room, close_up, room, street, room, close_up, room)
-"""Taken in turn."""
+def layout_kind(index: int) -> Callable[[Workshop], Layout]:
+    """Kinds are taken in turn. The simpler ones come first, and the early rounds of training keep to them."""
+    if index < _SIMPLE_LAYOUTS:
+        return (room, close_up, room, street, room, close_up, room)[index % 7]
+    return (home, close_up, home, street, home, room, home, home, home)[index % 9]
 
 
 def _bounds(surfaces: list[Surface]) -> tuple[np.ndarray, np.ndarray]:
