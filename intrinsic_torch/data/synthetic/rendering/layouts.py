@@ -88,7 +88,10 @@ def home(shop: Workshop) -> Layout:
             for each in fixtures.partition(shop, size[0], size[1], plaster):
                 floor.build_in([each.placed(across)])
 
-    return _furnished(shop, size, fit_out)
+    layout = _furnished(shop, size, fit_out)
+    if shop.chance(0.8):
+        layout.surfaces = shop.matched(layout.surfaces)
+    return layout
 
 
 def _furnished(shop: Workshop, size: np.ndarray, fit_out: Callable[[_Floor, Finish, Finish], None]) -> Layout:
@@ -279,7 +282,7 @@ def layout_kind(index: int) -> Callable[[Workshop], Layout]:
     """Kinds are taken in turn. The simpler ones come first, and the early rounds of training keep to them."""
     if index < _SIMPLE_LAYOUTS:
         return (room, close_up, room, street, room, close_up, room)[index % 7]
-    return (home, close_up, home, street, home, room, home, home, home)[index % 9]
+    return (home, close_up, home, street, home, home, home)[index % 7]
 
 
 def _bounds(surfaces: list[Surface]) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from intrinsic_torch.data.synthetic.canvas import Canvas
-from intrinsic_torch.data.synthetic.paints import colours, materials
+from intrinsic_torch.data.synthetic.paints import DARKEST, colours, materials
 from intrinsic_torch.data.synthetic.rendering.furniture import Piece, surfaces_of
 from intrinsic_torch.data.synthetic.rendering.surfaces import Finish, Surface, quads
 from intrinsic_torch.data.synthetic.stock import Stock
@@ -80,6 +80,17 @@ class Workshop:
             self._refinished(replace(each, vertices=each.vertices * (wanted / length)), finishes, changed)
             for each in surfaces_of(piece)
         ]
+
+    def matched(self, surfaces: list[Surface]) -> list[Surface]:
+        """Most finishes drawn towards one hue. Random hues cancel out, and leave bounced light grey."""
+        hue = _WOOD if self.chance(0.65) else np.exp(self.dice.normal(0, 0.6, 3))
+        scheme = (hue / hue.max()) ** self.dice.uniform(0.5, 1.4)
+        finishes = {id(each.finish): each.finish for each in surfaces}
+        for key, finish in finishes.items():
+            own = finish.albedo.reshape(-1, 3).mean(0) + DARKEST
+            share = np.clip(self.dice.uniform(-0.5, 1.6), 0, 1)
+            finishes[key] = replace(finish, albedo=finish.albedo * (scheme * own.max() / own) ** share)
+        return [replace(each, finish=finishes[id(each.finish)]) for each in surfaces]
 
     def foliage(self, centre: np.ndarray, radius: float, count: int) -> Surface:
         """Leaves in clumps, which dapple the sun."""
