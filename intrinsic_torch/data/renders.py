@@ -13,7 +13,15 @@ from intrinsic_torch.data.packs import is_pack, read_pack
 from intrinsic_torch.data.splits import choose
 from intrinsic_torch.data.synthetic import shadows
 from intrinsic_torch.data.synthetic.canvas import Canvas, coverage, look_up
-from intrinsic_torch.data.synthetic.paints import BRIGHTEST, DARKEST, colours, materials, mottle, tint
+from intrinsic_torch.data.synthetic.paints import (
+    BRIGHTEST,
+    DARKEST,
+    colours,
+    materials,
+    mottle,
+    tint,
+    warm_hue,
+)
 from intrinsic_torch.data.synthetic.shots import finished_shot
 from intrinsic_torch.data.synthetic.solids import Layers
 from intrinsic_torch.data.synthetic.stock import Stock
@@ -21,6 +29,8 @@ from intrinsic_torch.data.views import View
 from intrinsic_torch.errors import InputError
 
 _MOST_SCORED = 48
+_BOUNCED_HUE = 0.3
+"""The share of a room's mean hue that its light gains as it dims by a factor of e, in path-traced rooms."""
 
 
 def view_path(folder: Path, layout: int, kind: str, number: int) -> Path:
@@ -64,6 +74,24 @@ class Renders:
 
     def redecorated(self, canvas: Canvas, stock: Stock) -> Layers:
         """Grainy views with new paint on some surfaces and new shadows, so that none is learned by heart."""
+        return _grained(canvas, self._redecorated(canvas, stock).planes())
+
+    def matched(self, canvas: Canvas, stock: Stock) -> Layers:
+        """Redecorated views with a colour scheme, which tints the shade as bounced light would."""
+        view = self._redecorated(canvas, stock)
+        shading, albedo, mask = _grained(canvas, view.planes())
+        warm = tint(canvas, 0.1).log() + canvas.uniform(0.3, 2) * warm_hue(canvas)
+        scheme = canvas.either(0.65, warm, 0.45 * canvas.normal(3))
+        change = scheme - albedo.mean((2, 3), keepdim=True).log()
+        change = (change - change.mean(1, keepdim=True)) * canvas.chance(0.7)
+        share = (view.codes * F.normalize(canvas.normal(3))).sum(1, keepdim=True) + canvas.uniform(0, 1.3)
+        share, light = share.clamp(0, 1), shading.log().mean(1, keepdim=True)
+        shade = (light.mean((2, 3), keepdim=True) - light).clamp(-1.5, 2.5)
+        bounce = _BOUNCED_HUE * canvas.log_uniform(0.8, 2.2) * share.mean((2, 3), keepdim=True) * shade
+        albedo = (albedo * (share * change).exp()).clamp(DARKEST, BRIGHTEST)
+        return Layers(shading * (bounce * change).exp(), albedo, mask)
+
+    def _redecorated(self, canvas: Canvas, stock: Stock) -> View:
         # Which way is up says much about where the light comes from.
         view = View(*self._drawn(canvas, self.names, upright=0.9).split(3, 1))
         # Each surface shifts the shadows, as its depth would.
@@ -82,7 +110,7 @@ class Renders:
                 0.3, 2
             )
             view.albedo = torch.lerp(view.albedo, paint, coverage(nearness, 0.5))
-        return _grained(canvas, view.planes())
+        return view
 
     def objects(self, canvas: Canvas) -> Layers:
         """Close-ups with all but the object masked. A split too small to have one gives whole views."""

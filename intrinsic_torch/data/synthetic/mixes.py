@@ -40,13 +40,15 @@ class Mix:
     traced_objects: float = bounded(0.0, 0)
     traced_grainy: float = bounded(0.0, 0)
     traced_redecorated: float = bounded(0.0, 0)
+    # With new paint and a colour scheme.
+    traced_matched: float = bounded(0.0, 0)
     # Rendering costs more than photographing, so each picture is shot this many times, turned each time.
     takes: int = bounded(4, 1, 8)
 
     @property
     def needs_stock(self) -> bool:
         generated = self.objects + self.scenes + self.pages + self.posters + self.packets
-        return generated + self.repainted + self.traced_redecorated > 0
+        return generated + self.repainted + self.traced_redecorated + self.traced_matched > 0
 
     @property
     def needs_examples(self) -> bool:
@@ -54,7 +56,8 @@ class Mix:
 
     @property
     def needs_renders(self) -> bool:
-        return self.traced_scenes + self.traced_objects + self.traced_grainy + self.traced_redecorated > 0
+        plain = self.traced_scenes + self.traced_objects + self.traced_grainy
+        return plain + self.traced_redecorated + self.traced_matched > 0
 
 
 def mixed_pictures(
@@ -84,7 +87,10 @@ def mixed_pictures(
             (mix.traced_grainy, renders.grainy, finished_shot),
         ]
     if stock is not None and renders is not None:
-        kinds += [(mix.traced_redecorated, partial(renders.redecorated, stock=stock), finished_shot)]
+        kinds += [
+            (mix.traced_redecorated, partial(renders.redecorated, stock=stock), finished_shot),
+            (mix.traced_matched, partial(renders.matched, stock=stock), finished_shot),
+        ]
     if not any(share for share, _, _ in kinds):
         raise InputError("mix: at least one share must be above 0")
     ends = torch.tensor([share for share, _, _ in kinds], dtype=torch.float64).cumsum(0)

@@ -25,7 +25,7 @@ def tint(canvas: Canvas, strength: Tensor | float) -> Tensor:
 def colours(canvas: Canvas) -> Tensor:
     """One paint a picture, `(count, 3, 1, 1)`: greys, earth tones and strong hues, light and dark."""
     saturation = canvas.among(canvas.uniform(0, 0.1), canvas.uniform(0.05, 0.4), canvas.uniform(0.3, 1.1))
-    hue = (canvas.normal(3) * saturation + saturation * _warm(canvas)).exp()
+    hue = (canvas.normal(3) * saturation + saturation * warm_hue(canvas)).exp()
     value = canvas.either(0.6, canvas.uniform(0.25, 0.9), canvas.log_uniform(0.025, 0.4))
     paint = hue / hue.amax(1, keepdim=True) * value
     # Black and white things are common, and a black one is the easiest to mistake for a shadow.
@@ -139,5 +139,5 @@ def mottle(canvas: Canvas) -> Tensor:
     return (depth * (strength * (1 + 0.2 * canvas.normal(3)))).exp()
 
 
-def _warm(canvas: Canvas) -> Tensor:
+def warm_hue(canvas: Canvas) -> Tensor:
     return torch.linspace(0.4, -0.4, 3, device=canvas.device).view(1, 3, 1, 1)

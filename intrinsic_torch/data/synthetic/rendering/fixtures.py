@@ -48,7 +48,10 @@ def shelves(shop: Workshop, length: float, height: float, trim: Finish) -> list[
     """Deep cubbyholes against such a wall, some with books."""
     dice = shop.dice
     width, top, depth = dice.uniform((1, 0.9, 0.25), (0.6 * length, height - 0.2, 0.5))
-    levels, uprights = np.linspace(0.05, top, round(top / 0.4) + 1), np.linspace(0, width, dice.integers(2, 6))
+    levels, uprights = (
+        np.linspace(0.05, top, round(top / 0.4) + 1),
+        np.linspace(0, width, dice.integers(2, 6)),
+    )
     case = [box((0, 0, 0), (width, top, 0.07), trim)]
     case += [box((0, y, 0), (width, y + 0.03, depth), trim) for y in levels]
     case += [box((x, 0, 0), (x + 0.03, top, depth + 0.002), trim) for x in uprights]
