@@ -119,6 +119,48 @@ further:
       learning_rate: 5e-4
       warmup_steps: 50
       validate_every: 10000
+  # The views past the first 1,640 are mostly homes, whose colour schemes tint the light.
+  seventh:
+    mix:
+      traced_scenes: 16
+      traced_matched: 50
+      traced_objects: 3
+      objects: 12
+      packets: 9
+      scenes: 4
+      posters: 6
+      measured: 0
+      takes: 1
+    crop: 128
+    views: 3000
+    solver_steps: 6
+    train:
+      <<: *later
+      steps: 4200
+      batch_size: 12
+      learning_rate: 9e-4
+      warmup_steps: 50
+      validate_every: 10000
+  eighth:
+    mix:
+      traced_scenes: 10
+      traced_matched: 42
+      traced_objects: 4
+      objects: 17
+      packets: 13
+      scenes: 5
+      posters: 9
+      measured: 0
+      takes: 1
+    crop: 192
+    views: 3000
+    solver_steps: 6
+    train:
+      <<: *later
+      steps: 1000
+      learning_rate: 3e-4
+      warmup_steps: 50
+      validate_every: 10000
   converged:
     solver_steps: 10
     train: {steps: 0}
