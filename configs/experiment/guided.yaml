@@ -5,6 +5,7 @@ defaults:
 
 kind: learned_shading
 shipped: guided
+# The shipped model starts from only six of its rounds: see docs/shading.md.
 base: general
 add_guide: 128
 bulk: 6
