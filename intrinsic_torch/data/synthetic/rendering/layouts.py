@@ -74,8 +74,7 @@ def home(shop: Workshop) -> Layout:
     size = dice.uniform((3, 2.4, 4.5), (6, 3.8, 9))
 
     def fit_out(floor: _Floor, plaster: Finish, trim: Finish) -> None:
-        for side in range(4):
-            turn, (length, depth) = side * np.pi / 2, size[[0, 2]][:: 1 - 2 * (side % 2)]
+        for side, (turn, length, depth) in enumerate(_sides(size)):
             choices = [fixtures.stairs, fixtures.panelling, fixtures.shelves] if side else [fixtures.curtains]
             if shop.chance(0.55):
                 build = shop.pick(choices)
@@ -106,8 +105,7 @@ def _furnished(shop: Workshop, size: np.ndarray, fit_out: Callable[[_Floor, Fini
     ]
     floor, plaster, trim = _Floor(layout), shop.plaster(), shop.pick([shop.plaster, shop.wood])()
     fit_out(floor, plaster, trim)
-    for side in range(4):
-        turn, (length, depth) = side * np.pi / 2, size[[0, 2]][:: 1 - 2 * (side % 2)]
+    for side, (turn, length, depth) in enumerate(_sides(size)):
         finish = plaster if shop.chance(0.7) else shop.pick([shop.paint, shop.patterned, shop.paving])(0.1)
         wall, window = _wall(shop, length, size[1], finish, trim, has_window=side == 0 or shop.chance(0.25))
         layout.surfaces += [each.placed((0, 0, -depth / 2)).placed(0, turn) for each in wall]
@@ -147,6 +145,13 @@ def _furnished(shop: Workshop, size: np.ndarray, fit_out: Callable[[_Floor, Fini
         eye := anywhere(0.9, 1.9, 0.45), anywhere(0.3, 1.4, 0.25) - eye * (0.5, 0, 0.5), dice.uniform(45, 80)
     )
     return layout
+
+
+def _sides(size: np.ndarray) -> list[tuple[float, float, float]]:
+    """Each wall's turn and length, and the depth of the room before it."""
+    width, _, depth = size
+    spans = [(width, depth), (depth, width)] * 2
+    return [(side * np.pi / 2, *span) for side, span in enumerate(spans)]
 
 
 def _wall(
