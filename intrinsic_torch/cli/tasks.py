@@ -60,7 +60,7 @@ def preload_model(model: str | None, purpose: str, device: str) -> None:
         from intrinsic_torch.models import model_for
 
         found = resolve_device(device)
-        if model is not None and model_for(model, purpose, found).architecture.stages[-1].guide_width:
+        if model is not None and model_for(model, purpose, found).architecture.has_guide:
             backbone_weights(found, torch.float32)
 
 

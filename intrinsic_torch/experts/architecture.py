@@ -105,8 +105,12 @@ class Architecture:
             raise InputError(f"a model's sigma must lie between 0 and 1; got {self.sigma!r:.40}")
         if self.channels != 1 and any(stage.descriptor != "learned" for stage in self.stages):
             raise InputError("patch descriptors work in grey: set channels to 1")
-        if any(stage.guide_width for stage in self.stages) and (self.task, self.channels) != ("shading", 3):
+        if self.has_guide and (self.task, self.channels) != ("shading", 3):
             raise InputError("guide_width: only a shading model in colour can have a guide")
+
+    @property
+    def has_guide(self) -> bool:
+        return any(stage.guide_width for stage in self.stages)
 
     @classmethod
     def from_dict(cls, description: Any) -> "Architecture":

@@ -11,11 +11,14 @@ from skimage import data
 
 import intrinsic_torch as it
 from intrinsic_torch.experts import backbone
+from intrinsic_torch.experts.architecture import Architecture, StageLayout
+from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.io.images import read_image, write_image
 from intrinsic_torch.io.picture import Metadata, Picture, convert_depth
 from intrinsic_torch.io.profiles import as_linear, embeddable_profile
 from intrinsic_torch.io.spaces import BT2020
+from intrinsic_torch.models import save_model
 from intrinsic_torch.shading.pictures import decompose_picture, relight_picture
 from intrinsic_torch.shading.relighting import relight
 
@@ -181,7 +184,12 @@ def test_relighting_by_nothing_gives_any_file_back(command, clean, name, dtype, 
     assert after.metadata == before.metadata
 
 
-def test_a_backbone_that_cannot_be_downloaded_stops_the_run_with_one_message(command, tmp_path, monkeypatch):
+@pytest.mark.parametrize("model", ["guided", "coarse_guide.safetensors"])
+def test_a_backbone_that_cannot_be_downloaded_stops_the_run_with_one_message(
+    command, tmp_path, monkeypatch, model
+):
+    stages = [StageLayout(widths=[8, 8, 8], blocks=[1, 1, 1], guide_width=width) for width in (32, 0)]
+    save_model(Pipeline(Architecture("shading", 3, stages=stages)), "coarse_guide.safetensors")
     for name in "ab":
         write_image(f"{name}.png", data.coffee()[:32, :32])
     with socket.socket() as unanswered:
@@ -190,7 +198,7 @@ def test_a_backbone_that_cannot_be_downloaded_stops_the_run_with_one_message(com
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("INTRINSIC_TORCH_DATA", str(tmp_path / "cache"))
         backbone.backbone_weights.cache_clear()
-        code, lines = command("decompose a.png b.png -o out --model guided")
+        code, lines = command(f"decompose a.png b.png -o out --model {model}")
         assert code == 1 and len(lines) == 1 and str(tmp_path / "cache" / "dinov2-small") in lines[0]
         assert not list(Path().glob("out/*"))
         assert command("decompose a.png -o out")[0] == 0
