@@ -53,6 +53,44 @@ further:
       steps: 480
       batch_size: 6
       learning_rate: 3e-4
+  # The views past the first 1,640 are mostly homes, whose colour schemes tint the light.
+  third:
+    mix:
+      traced_scenes: 18
+      traced_matched: 50
+      traced_objects: 3
+      objects: 11
+      packets: 8
+      scenes: 4
+      posters: 6
+      measured: 0
+      takes: 1
+    crop: 160
+    views: 3000
+    solver_steps: 6
+    train:
+      <<: *train
+      steps: 3600
+      learning_rate: 8e-4
+  fourth:
+    mix:
+      traced_scenes: 14
+      traced_matched: 42
+      traced_objects: 4
+      objects: 16
+      packets: 11
+      scenes: 5
+      posters: 8
+      measured: 0
+      takes: 1
+    crop: 224
+    views: 3000
+    solver_steps: 6
+    train:
+      <<: *train
+      steps: 480
+      batch_size: 6
+      learning_rate: 2e-4
   converged:
     solver_steps: 10
     train: {steps: 0}

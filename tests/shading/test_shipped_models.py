@@ -115,7 +115,7 @@ def test_the_mit_objects_that_no_model_saw(public_data, scene_model):
         for fold in (1, 2)
         for pair in mit("test", public_data, fold=fold)
     ]
-    assert torch.stack(scores).mean() < {"general": 0.022, "guided": 0.0155}[scene_model]
+    assert torch.stack(scores).mean() < {"general": 0.022, "guided": 0.0145}[scene_model]
 
 
 def test_path_traced_rooms(public_data, scene_model):
@@ -128,7 +128,7 @@ def test_path_traced_rooms(public_data, scene_model):
             albedo_errors(decompose(photo, linear=True, model=scene_model).albedo, albedo, mask[:1] > 0)
         )
     grey, hue = torch.tensor(errors).mean(0)
-    most_grey, most_hue = {"general": (0.59, 0.195), "guided": (0.58, 0.175)}[scene_model]
+    most_grey, most_hue = {"general": (0.59, 0.195), "guided": (0.49, 0.165)}[scene_model]
     assert grey < most_grey and hue < most_hue
 
 
