@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from intrinsic_torch.errors import InputError
+from intrinsic_torch.images.layouts import bounds
 
 
 @dataclass
@@ -42,10 +43,7 @@ class Pair:
 
     def within_mask(self) -> "Pair":
         """Cropped to the bounds of a mask that is not empty."""
-        if self.mask is None:
-            return self
-        rows, columns = (self.mask[0].any(axis).nonzero() for axis in (1, 0))
-        return self.cropped(*(slice(int(each[0]), int(each[-1]) + 1) for each in (rows, columns)))
+        return self if self.mask is None else self.cropped(*bounds(self.mask[0]))
 
     def as_batch(self) -> "Batch":
         """A batch of one, with a mask even if the pair has none."""

@@ -125,6 +125,12 @@ def unpack_mask(mask: Any, like: Unpacked | Tensor) -> Tensor:
     return inside.to(pixels.device).expand(len(pixels), -1, -1, -1)
 
 
+def bounds(mask: Tensor) -> tuple[slice, slice]:
+    """The rows and the columns that an `(H, W)` mask spans. It must not be empty."""
+    rows, columns = (mask.any(axis).nonzero() for axis in (1, 0))
+    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
+
+
 def _unpack_tensor(image: Tensor, dtype: torch.dtype) -> tuple[Tensor, float]:
     if image.ndim not in (2, 3, 4) or image.numel() == 0 or _batched(image).shape[1] > 4:
         raise InputError(

@@ -1,5 +1,6 @@
 """Split a picture into shading and albedo."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -15,6 +16,7 @@ from intrinsic_torch.images.layouts import unpack, unpack_mask
 from intrinsic_torch.models import ModelSource, device_for, dtype_for, model_for
 from intrinsic_torch.shading.anchoring import anchored, quantile
 from intrinsic_torch.shading.cues import ALL_PLANES
+from intrinsic_torch.shading.framing import within_bounds
 from intrinsic_torch.shading.model import BLACK, estimate_log_shading, known_pixels, mean_brightness
 from intrinsic_torch.shading.paper import light_writing, mended
 from intrinsic_torch.shading.upsampling import enlarge_shading, shrink, strips
@@ -65,7 +67,8 @@ def decompose(
         light = unpacked.pixels.to(device)
         light = light if linear else _decoded(light)
         masks = [None] * len(light) if inside is None else inside.split(1)
-        each = [_shading(pipeline, *item) for item in zip(light.split(1), masks, strict=True)]
+        shading_of = partial(_shading, pipeline)
+        each = [within_bounds(shading_of, *item) for item in zip(light.split(1), masks, strict=True)]
         shading = torch.cat(each) if len(each) > 1 else each[0]
         albedo = light / shading
     del light

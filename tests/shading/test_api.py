@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -12,6 +13,7 @@ from intrinsic_torch.images.colour import srgb_to_linear
 from intrinsic_torch.shading import api
 from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.cues import ALL_PLANES
+from intrinsic_torch.shading.framing import within_bounds
 
 SIDES = st.integers(1, 40)
 
@@ -68,6 +70,45 @@ def test_the_background_has_no_effect_inside_a_mask(model, side, as_alpha):
         arguments = (torch.cat([each, inside]),) if as_alpha else (each, inside)
         results.append(decompose(*arguments, model=model).shading)
     torch.testing.assert_close(*results)
+
+
+@given(size=st.tuples(SIDES, SIDES), margins=st.tuples(*[st.integers(0, 300)] * 4))
+def test_the_size_of_the_background_has_no_effect_inside_a_mask(model, size, margins):
+    image, inside = torch.rand(3, *size), torch.rand(1, *size) < 0.7
+    framed, mask = F.pad(image, margins, value=0.5), F.pad(inside, margins)
+    shading = decompose(framed, mask, model=model).shading
+    assert (shading > 0).all()
+    torch.testing.assert_close(
+        shading.masked_select(mask), decompose(image, inside, model=model).shading.masked_select(inside)
+    )
+
+
+def test_the_shading_goes_on_smoothly_beyond_a_mask():
+    image, mask = torch.rand(3, 600, 900), torch.zeros(1, 600, 900, dtype=torch.bool)
+    mask[:, 100:180, 700:800] = True
+    stripes = 1 + 0.5 * (torch.arange(80)[:, None] % 8 < 4)
+    part = (torch.linspace(0.2, 1, 100) * stripes).expand(1, 3, -1, -1)
+    shading = within_bounds(lambda *_: part, image[None], mask[None])[0, 0]
+    assert torch.equal(shading[100:180, 700:800], part[0, 0])
+    assert shading[140, 695] < 0.5 < 1 < shading[140, 805]
+    assert shading[:, :660].log().diff(dim=0).abs().max() < 0.01  # no stripe runs on
+
+
+def test_a_mask_keeps_derivatives_and_vmap(model):
+    images, masks = torch.rand(2, 3, 24, 24) + 0.1, torch.zeros(2, 1, 24, 24, dtype=torch.bool)
+    masks[0, :, 3:20, 5:19] = masks[1, :, :12] = True
+
+    def score(image, mask):
+        return decompose(image, mask, model=model).shading.square().sum()
+
+    mapped = torch.vmap(torch.func.grad(score), (0, None))(images, masks[0])
+    plain = [torch.autograd.grad(score(each, masks[0]), each)[0] for each in images.clone().requires_grad_()]
+    torch.testing.assert_close(mapped, torch.stack(plain), rtol=1e-2, atol=1e-2)
+    assert mapped.any() and not mapped.masked_select(~masks[0]).any()
+    masks[..., 0, 0] = masks[..., -1, -1] = True  # Mapped masks count as spanning the picture.
+    torch.testing.assert_close(
+        torch.vmap(score)(images, masks), torch.stack([*map(score, images, masks)]), rtol=1e-3, atol=0
+    )
 
 
 @pytest.mark.parametrize("exposure", [1e-6, 300.0])

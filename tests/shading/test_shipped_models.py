@@ -115,7 +115,7 @@ def test_the_mit_objects_that_no_model_saw(public_data, scene_model):
         for fold in (1, 2)
         for pair in mit("test", public_data, fold=fold)
     ]
-    assert torch.stack(scores).mean() < {"general": 0.022, "guided": 0.0145}[scene_model]
+    assert torch.stack(scores).mean() < {"general": 0.021, "guided": 0.0135}[scene_model]
 
 
 def test_path_traced_rooms(public_data, scene_model):
