@@ -8,9 +8,8 @@ from torch import Tensor
 from intrinsic_torch.autodiff import plain
 from intrinsic_torch.images.filters import fill_unknown
 from intrinsic_torch.images.layouts import bounds
-from intrinsic_torch.shading.upsampling import shrink
 
-_BACKGROUND_PIXELS = 384 * 384
+_BACKGROUND_SIDE = 512
 
 
 def within_bounds(
@@ -31,12 +30,9 @@ def within_bounds(
 
 
 def _continued(part: Tensor, inside: Tensor, rows: slice, columns: slice, height: int, width: int) -> Tensor:
-    """A coarse shading for the whole picture."""
-    share = inside.numel() / (height * width)
-    small, known = shrink(part.log(), inside, max(round(share * _BACKGROUND_PIXELS), 1))
-    assert known is not None
-    down, across = (small.shape[axis] / part.shape[axis] for axis in (2, 3))
-    margins = [round(across * each) for each in (columns.start, width - columns.stop)]
-    margins += [round(down * each) for each in (rows.start, height - rows.stop)]
-    filled = fill_unknown(F.pad(small, margins), F.pad(known.to(small.dtype), margins))
+    """A coarse shading for the whole picture. It starts at the mask's rim, so the bounds leave no seam."""
+    step = -(-max(height, width) // _BACKGROUND_SIDE)
+    margins = [each // step for each in (columns.start, width - columns.stop, rows.start, height - rows.stop)]
+    small, known = (each[..., ::step, ::step].to(part.dtype) for each in (part, inside))
+    filled = fill_unknown(F.pad(small.log(), margins), F.pad(known, margins))
     return F.interpolate(filled.exp(), (height, width), mode="bilinear")

@@ -10,6 +10,7 @@ from intrinsic_torch.errors import InputError
 from intrinsic_torch.experts.architecture import Architecture, StageLayout
 from intrinsic_torch.experts.pipeline import Pipeline
 from intrinsic_torch.images.colour import srgb_to_linear
+from intrinsic_torch.images.filters import fill_unknown
 from intrinsic_torch.shading import api
 from intrinsic_torch.shading.api import decompose
 from intrinsic_torch.shading.cues import ALL_PLANES
@@ -90,7 +91,9 @@ def test_the_shading_goes_on_smoothly_beyond_a_mask():
     part = (torch.linspace(0.2, 1, 100) * stripes).expand(1, 3, -1, -1)
     shading = within_bounds(lambda *_: part, image[None], mask[None])[0, 0]
     assert torch.equal(shading[100:180, 700:800], part[0, 0])
-    assert shading[140, 695] < 0.5 < 1 < shading[140, 805]
+    unshrunk = fill_unknown(F.pad(part.log(), (700, 100, 100, 420)), mask[None].float())[0, 0]
+    error = (shading.log() - unshrunk).abs()
+    assert error.mean() < 0.01 and error[140].max() < 0.05
     assert shading[:, :660].log().diff(dim=0).abs().max() < 0.01  # no stripe runs on
 
 
